@@ -79,7 +79,7 @@ func (c *Cluster) awaitWhole() {
 	for _, s := range c.running() {
 		await(c.t, s.Addr+" to see the whole cluster", func() bool {
 			unseen := c.running()
-			for _, r := range s.admin.ClusterSlots(ctx).Val() {
+			for _, r := range s.slots() {
 				for _, node := range r.Nodes {
 					unseen = slices.DeleteFunc(unseen, func(u *Server) bool { return u.Addr == node.Addr })
 				}
@@ -87,6 +87,10 @@ func (c *Cluster) awaitWhole() {
 			return len(unseen) == 0 && strings.Contains(s.admin.ClusterInfo(ctx).Val(), "cluster_state:ok")
 		})
 	}
+}
+
+func (s *Server) slots() []redis.ClusterSlot {
+	return s.admin.ClusterSlots(context.Background()).Val() //nolint:staticcheck // CLUSTER SHARDS gives no one owner per slot
 }
 
 func (c *Cluster) running() []*Server {
@@ -130,7 +134,7 @@ func (c *Cluster) owner(slot int) *Server {
 		views = views[:0]
 		for _, s := range c.running() {
 			var view *Server
-			for _, r := range s.admin.ClusterSlots(context.Background()).Val() {
+			for _, r := range s.slots() {
 				if r.Start <= slot && slot <= r.End {
 					view = byAddr(c.Servers, r.Nodes[0].Addr)
 				}
