@@ -23,14 +23,8 @@ func (w *walker) count(n *node, p unsafe.Pointer) {
 			w.countAll(n.elem, *(*unsafe.Pointer)(p), 1)
 		}
 	case kindMap:
-		if n.elem.mutable && !isNil(p) {
+		if n.elem.mutable && n.elem.kind != kindAny && !isNil(p) {
 			w.countMap(n, p)
-		}
-	case kindAny:
-		if holdsMutable(n, p) {
-			choice, c := w.unbox(n, p)
-			w.count(n.choices[choice], c.ptr)
-			w.release(c)
 		}
 	}
 }
@@ -77,12 +71,7 @@ func (w *walker) detach(n *node, p unsafe.Pointer) {
 			w.detachMap(n, p)
 		}
 	case kindAny:
-		if holdsMutable(n, p) {
-			choice, c := w.unbox(n, p)
-			w.detach(n.choices[choice], c.ptr)
-			*(*any)(p) = dynamics[choice].box(c.ptr)
-			w.release(c)
-		}
+		*(*any)(p), _ = cloneAny(*(*any)(p))
 	case kindOpaque:
 		n.remake(p)
 	}
@@ -101,6 +90,10 @@ func (w *walker) detachMap(n *node, p unsafe.Pointer) {
 		n.native.clone(p)
 		return
 	}
+	if n.native != nil && n.native.typ == objectType {
+		*(*map[string]any)(p) = cloneObject(*(*map[string]any)(p))
+		return
+	}
 	from := w.open(n, p)
 	to := w.create(n, p, from.len())
 	for range from.entries {
@@ -109,8 +102,4 @@ func (w *walker) detachMap(n *node, p unsafe.Pointer) {
 	}
 	w.close(from)
 	w.close(to)
-}
-
-func holdsMutable(n *node, p unsafe.Pointer) bool {
-	return !isNil(p) && n.choices[choose(*(*any)(p))].mutable
 }

@@ -7,7 +7,8 @@ import (
 	"github.com/tinylib/msgp/msgp"
 )
 
-// decode fills the zero value at p from the start of b, and returns the rest.
+// decode fills the value at p from the start of b, and returns the rest. Unless
+// it is a number, bool or string, the value must be zero.
 // Nothing ever writes to b, so strings may point into it.
 func (w *walker) decode(n *node, p unsafe.Pointer, b []byte, depth int) []byte {
 	var err error
@@ -34,9 +35,8 @@ func (w *walker) decode(n *node, p unsafe.Pointer, b []byte, depth int) []byte {
 		}
 	case kindString:
 		var s []byte
-		if s, b, err = msgp.ReadStringZC(b); len(s) > 0 {
-			*(*string)(p) = w.keep(s)
-		}
+		s, b, err = msgp.ReadStringZC(b)
+		*(*string)(p) = w.keep(s)
 	case kindTime:
 		*(*time.Time)(p), b = readTime(b)
 	case kindByteArray:
@@ -99,6 +99,14 @@ func (w *walker) decodeRef(n *node, p unsafe.Pointer, b []byte, depth int) []byt
 }
 
 func (w *walker) decodeAll(elem *node, p unsafe.Pointer, count int, b []byte, depth int) []byte {
+	if elem.kind == kindString {
+		for i := range count {
+			s, rest, err := msgp.ReadStringZC(b)
+			check(err)
+			*(*string)(elem.at(p, i)), b = w.keep(s), rest
+		}
+		return b
+	}
 	for i := range count {
 		b = w.decode(elem, elem.at(p, i), b, depth)
 	}
@@ -113,8 +121,12 @@ func (w *walker) decodeMap(n *node, p unsafe.Pointer, b []byte, depth int) []byt
 		b = w.decode(n.key, c.key.ptr, b, depth)
 		b = w.decode(n.elem, c.elem.ptr, b, depth)
 		c.put(c)
-		c.key.value.SetZero()
-		c.elem.value.SetZero()
+		if n.elem.kind > kindString {
+			c.elem.value.SetZero()
+		}
+		if n.key.kind > kindString {
+			c.key.value.SetZero()
+		}
 	}
 	if c.len() != count {
 		fail(errKeysMerged)
@@ -135,6 +147,9 @@ func (w *walker) spend(count, minWire int) {
 
 // keep returns s as a string, in place or moved to w.text.
 func (w *walker) keep(s []byte) string {
+	if len(s) == 0 {
+		return ""
+	}
 	if w.text.Cap() == 0 {
 		return unsafe.String(&s[0], len(s))
 	}

@@ -23,10 +23,7 @@ func (w *walker) encode(n *node, p unsafe.Pointer, b []byte, depth int) []byte {
 		}
 		return msgp.AppendFloat64(b, *(*float64)(p))
 	case kindString:
-		s := *(*string)(p)
-		limit(len(b) + len(s))
-		w.tally.text += len(s)
-		return msgp.AppendString(b, s)
+		return w.appendString(b, *(*string)(p))
 	case kindTime:
 		return appendTime(b, *(*time.Time)(p))
 	case kindByteArray:
@@ -36,8 +33,15 @@ func (w *walker) encode(n *node, p unsafe.Pointer, b []byte, depth int) []byte {
 	case kindStruct:
 		b = msgp.AppendArrayHeader(b, uint32(len(n.fields)))
 		for i := range n.fields {
-			f := &n.fields[i]
-			b = w.encode(f.node, unsafe.Add(p, f.offset), b, depth)
+			// The commonest fields are spared a call.
+			switch f := &n.fields[i]; f.kind {
+			case kindString:
+				b = w.appendString(b, *(*string)(unsafe.Add(p, f.offset)))
+			case kindInt:
+				b = msgp.AppendInt64(b, loadInt(unsafe.Add(p, f.offset), f.size))
+			default:
+				b = w.encode(f.node, unsafe.Add(p, f.offset), b, depth)
+			}
 		}
 		return b
 	case kindOpaque:
@@ -77,18 +81,21 @@ func (w *walker) encodeRef(n *node, p unsafe.Pointer, b []byte, depth int) []byt
 		w.enter(mark{n, *(*unsafe.Pointer)(p), 0}, depth)
 		return w.encodeMap(n, p, b, depth+1)
 	default:
-		choice, c := w.unbox(n, p)
-		held := n.choices[choice]
-		w.tally.loose += boxSize(held)
-		b = w.encode(held, c.ptr, msgp.AppendInt(msgp.AppendArrayHeader(b, 2), choice), depth)
-		w.release(c)
-		return b
+		choice, held := unbox(p)
+		w.tally.loose += boxSize(n.choices[choice])
+		return w.encode(n.choices[choice], held, msgp.AppendInt(msgp.AppendArrayHeader(b, 2), choice), depth)
 	}
 }
 
 func (w *walker) encodeAll(elem *node, p unsafe.Pointer, count int, b []byte, depth int) []byte {
 	limit(count)
 	b = msgp.AppendArrayHeader(b, uint32(count))
+	if elem.kind == kindString {
+		for _, s := range unsafe.Slice((*string)(p), count) {
+			b = w.appendString(b, s)
+		}
+		return b
+	}
 	for i := range count {
 		b = w.encode(elem, elem.at(p, i), b, depth)
 		limit(len(b))
@@ -100,13 +107,26 @@ func (w *walker) encodeMap(n *node, p unsafe.Pointer, b []byte, depth int) []byt
 	c := w.open(n, p)
 	w.tally.loose += mapSize(n.typ, c.len())
 	b = msgp.AppendMapHeader(b, uint32(c.len()))
-	for range c.entries {
-		b = w.encode(n.key, c.key.ptr, b, depth)
-		b = w.encode(n.elem, c.elem.ptr, b, depth)
-		limit(len(b))
+	if n.native != nil {
+		b = n.native.encode(w, n, c, b, depth)
+	} else {
+		for range c.entries {
+			b = w.encodeEntry(n, c, b, depth)
+		}
 	}
 	w.close(c)
 	return b
+}
+
+func (w *walker) encodeEntry(n *node, c cursor, b []byte, depth int) []byte {
+	limit(len(b))
+	return w.encode(n.elem, c.elem.ptr, w.encode(n.key, c.key.ptr, b, depth), depth)
+}
+
+func (w *walker) appendString(b []byte, s string) []byte {
+	limit(len(b) + len(s))
+	w.tally.text += len(s)
+	return msgp.AppendString(b, s)
 }
 
 // mark identifies a reference on the path from the root.

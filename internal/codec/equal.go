@@ -50,10 +50,9 @@ func (w *walker) equal(n *node, a, b unsafe.Pointer) bool {
 	case kindMap:
 		return w.equalMaps(n, a, b)
 	default:
-		i, x := w.unbox(n, a)
-		j, y := w.unbox(n, b)
-		defer w.release(x, y)
-		return i == j && w.equal(n.choices[i], x.ptr, y.ptr)
+		i, x := unbox(a)
+		j, y := unbox(b)
+		return i == j && w.equal(n.choices[i], x, y)
 	}
 }
 

@@ -53,9 +53,10 @@ func (c cursor) put(from cursor) {
 
 // nativeMap is compiled code for one map type.
 type nativeMap struct {
-	typ   reflect.Type
-	put   func(m, key, elem unsafe.Pointer)
-	clone func(m unsafe.Pointer) // shallow, in place, without hashing anything again
+	typ    reflect.Type
+	put    func(m, key, elem unsafe.Pointer)
+	encode func(w *walker, n *node, c cursor, b []byte, depth int) []byte
+	clone  func(m unsafe.Pointer) // shallow, in place, without hashing anything again
 }
 
 func nativeOf[K comparable, E any]() *nativeMap {
@@ -63,6 +64,12 @@ func nativeOf[K comparable, E any]() *nativeMap {
 		typ:   reflect.TypeFor[map[K]E](),
 		put:   func(m, key, elem unsafe.Pointer) { (*(*map[K]E)(m))[*(*K)(key)] = *(*E)(elem) },
 		clone: func(m unsafe.Pointer) { *(*map[K]E)(m) = maps.Clone(*(*map[K]E)(m)) },
+		encode: func(w *walker, n *node, c cursor, b []byte, depth int) []byte {
+			for *(*K)(c.key.ptr), *(*E)(c.elem.ptr) = range *(*map[K]E)(c.m.ptr) {
+				b = w.encodeEntry(n, c, b, depth)
+			}
+			return b
+		},
 	}
 }
 

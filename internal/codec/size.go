@@ -63,11 +63,12 @@ func mapSize(t reflect.Type, count int) int {
 	}
 	slots := 1 << bits.Len(uint(count*8/7-1))
 	tables := max(1, slots/tableSlots)
+	all := tables * (tableHeader + allocated(min(slots, tableSlots)/8*group))
 	if tables > 1 {
 		// Keys spread unevenly, so near the limit of 896 up to half of the tables split.
-		tables += tables * max(0, count/tables-856) / 80
+		all += all / 80 * max(0, count/tables-856)
 	}
-	return size + tables*(tableHeader+allocated(min(slots, tableSlots)/8*group))
+	return size + all
 }
 
 // opaqueSize estimates what v refers to, looking at unexported fields too.

@@ -1,11 +1,7 @@
 package codec
 
 import (
-	"encoding/json"
-	"fmt"
 	"reflect"
-	"time"
-	"unsafe"
 )
 
 // decimalName stands in for the type, which would otherwise be linked into
@@ -43,40 +39,4 @@ func isMapKey(t reflect.Type) bool {
 // methods change or hand out.
 func isImmutable(t reflect.Type) bool {
 	return isScalar(t) || isMapKey(t) || t == timeType || fullName(t) == decimalName
-}
-
-// dynamic is a type that an any may hold.
-type dynamic struct {
-	typ   reflect.Type
-	unbox func(x any, to unsafe.Pointer)
-	box   func(from unsafe.Pointer) any
-}
-
-func dynamicOf[T any]() dynamic {
-	return dynamic{
-		typ:   reflect.TypeFor[T](),
-		unbox: func(x any, to unsafe.Pointer) { *(*T)(to) = x.(T) },
-		box:   func(from unsafe.Pointer) any { return *(*T)(from) },
-	}
-}
-
-// dynamics is searched in order. An index into it goes on the wire.
-var dynamics = []dynamic{
-	dynamicOf[string](), dynamicOf[float64](), dynamicOf[bool](),
-	dynamicOf[map[string]any](), dynamicOf[[]any](),
-	dynamicOf[int](), dynamicOf[int64](), dynamicOf[int32](), dynamicOf[int16](), dynamicOf[int8](),
-	dynamicOf[uint](), dynamicOf[uint64](), dynamicOf[uint32](), dynamicOf[uint16](), dynamicOf[uint8](),
-	dynamicOf[float32](), dynamicOf[json.Number](), dynamicOf[time.Time](),
-	dynamicOf[[]byte](), dynamicOf[[]string](), dynamicOf[map[string]string](), dynamicOf[[]map[string]any](),
-}
-
-// choose returns the index in dynamics of the type of x, which is not nil.
-func choose(x any) int {
-	t := reflect.TypeOf(x)
-	for i := range dynamics {
-		if dynamics[i].typ == t {
-			return i
-		}
-	}
-	panic(failure{fmt.Errorf("an interface holds a %s, which would not come back as that type: declare the concrete type, or hold only JSON-like values", t)})
 }

@@ -133,15 +133,6 @@ func (w *walker) release(cells ...*cell) {
 	}
 }
 
-// unbox copies what the non-nil any at p holds to a borrowed cell.
-func (w *walker) unbox(n *node, p unsafe.Pointer) (choice int, c *cell) {
-	x := *(*any)(p)
-	choice = choose(x)
-	c = w.borrow(n.choices[choice])
-	dynamics[choice].unbox(x, c.ptr)
-	return choice, c
-}
-
 // isNil reports whether the slice, pointer, map or any at p is nil. Each of
 // them starts with a pointer that is nil only then.
 func isNil(p unsafe.Pointer) bool { return *(*unsafe.Pointer)(p) == nil }
