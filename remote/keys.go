@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/tenantcache/tenantcache/internal/escape"
+	"github.com/tenantcache/tenantcache/version"
 )
 
 // Keyspace is an application's key prefix. Its methods are the key layout.
@@ -47,10 +48,9 @@ func (r Root) Raw() string { return string(r) + "@raw:" }
 // Version returns the key of a named version.
 func (r Root) Version(name string) string { return string(r) + escape.String(name) }
 
-// Entries returns the start of a table's entry keys at one version. The
-// key's text completes it.
-func (r Root) Entries(table, version string) string {
-	return string(r) + escape.String(table) + ":" + version + ":"
+// Entry returns the key of an entry. text is already escaped.
+func (r Root) Entry(table string, at version.Value, text string) string {
+	return string(r) + escape.String(table) + ":" + string(at) + ":" + text
 }
 
 var globs = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`)

@@ -1,0 +1,2 @@
+-- An MGET that no replica or client-side cache can answer.
+return redis.call('MGET', unpack(KEYS))
