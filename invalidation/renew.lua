@@ -1,0 +1,54 @@
+-- A node's regular visit. It records the node's lease and intents, and returns
+-- the announcements that the node lacks and the intents that are overdue.
+-- ARGV: the node; its lease; the longest it knows of; "hold", "release" or
+-- "none"; its epoch; its position; its name; its own channel; "1" to return the
+-- leases too; how many intents are still open; those; then the finished ones.
+local node, lease, mode = ARGV[1], tonumber(ARGV[2]), ARGV[4]
+local epoch, position = open(node, tonumber(ARGV[3]))
+local sameEpoch = epoch == ARGV[5]
+
+if mode == 'hold' then
+  local applied = sameEpoch and ARGV[6] or '0'
+  redis.call('HSET', record, 'node:' .. node, digits(now() + lease) .. ' ' .. ARGV[2] .. ' ' .. applied .. ' ' .. ARGV[7])
+else
+  redis.call('HDEL', record, 'node:' .. node)
+end
+
+local fields, all = {}, redis.call('HGETALL', record)
+for i = 1, #all, 2 do
+  local isLease = string.sub(all[i], 1, 5) == 'node:'
+  if isLease and (tonumber(string.sub(all[i + 1], 1, 16)) or 0) < now() then
+    redis.call('HDEL', record, all[i])
+  elseif not isLease or ARGV[9] == '1' then
+    fields[#fields + 1] = all[i]
+    fields[#fields + 1] = all[i + 1]
+  end
+end
+
+local missed = {}
+if sameEpoch and tonumber(ARGV[6]) < tonumber(position) then
+  for i, entry in ipairs(redis.call('XRANGE', log, ARGV[6] .. '-1', '+', 'COUNT', 10000)) do
+    missed[i] = entry[2][2]
+  end
+end
+
+local due, lastOpen = digits(now() + lease), 10 + tonumber(ARGV[10])
+for i = 11, #ARGV do
+  if i <= lastOpen then
+    redis.call('ZADD', intents, due, ARGV[i])
+  else
+    redis.call('ZREM', intents, ARGV[i])
+  end
+end
+local overdue = {}
+if mode ~= 'release' then
+  overdue = redis.call('ZRANGEBYSCORE', intents, '-inf', digits(now()), 'LIMIT', 0, 1000)
+  for _, intent in ipairs(overdue) do
+    redis.call('ZADD', intents, due, intent)
+  end
+end
+redis.call('PEXPIRE', intents, day)
+
+-- A subscription that does not hear this is dead, whatever its socket says.
+redis.call('PUBLISH', ARGV[8], 'beat')
+return {digits(now()), fields, missed, overdue, identity()}
