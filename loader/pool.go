@@ -1,0 +1,95 @@
+// Package loader runs loads: one for all callers who want the same key, under
+// a time limit, within limits for the node and each tenant, and safe from
+// panics and cycles. It knows nothing of Redis.
+//
+// It is not a supported API: use package cache.
+package loader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/tenantcache/tenantcache/internal/wait"
+)
+
+var (
+	// ErrPanic means that a loader panicked or called runtime.Goexit.
+	ErrPanic = errors.New("tenantcache: the loader panicked")
+	// ErrCycle means that a load needs its own result, or nests too deeply.
+	ErrCycle = errors.New("tenantcache: loaders read each other in a cycle")
+
+	errTimeout   = fmt.Errorf("tenantcache: the load outlasted its time limit: %w", context.DeadlineExceeded)
+	errAbandoned = errors.New("tenantcache: nobody waits for the load")
+)
+
+// Config describes a Pool.
+type Config struct {
+	// Shared is how many loads may run at once, and Spare how many more for
+	// tenants that have few running.
+	Shared, Spare int
+	// Timeout limits a load, with its wait for a slot.
+	Timeout time.Duration
+}
+
+// Pool is what the loads of one node share.
+type Pool struct {
+	timeout time.Duration
+	limiter limiter
+
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	mu     sync.RWMutex // keeps new goroutines from racing with Close
+	wg     sync.WaitGroup
+}
+
+// NewPool returns a Pool.
+func NewPool(cfg Config) *Pool {
+	p := &Pool{timeout: cfg.Timeout, limiter: limiter{shared: cfg.Shared, spare: cfg.Spare, tenants: make(map[string]*share)}}
+	p.ctx, p.cancel = context.WithCancelCause(context.Background())
+	return p
+}
+
+// Go runs fn in the background, with a context that Close ends. After Close it
+// returns the cause given to that instead.
+func (p *Pool) Go(fn func(context.Context)) error {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	if p.ctx.Err() != nil {
+		return context.Cause(p.ctx)
+	}
+	p.wg.Go(func() { fn(p.ctx) })
+	return nil
+}
+
+// Close fails all loads with cause, and reports whether their loaders
+// returned within d.
+func (p *Pool) Close(cause error, d time.Duration) bool {
+	p.mu.Lock()
+	p.cancel(cause)
+	p.mu.Unlock()
+	return wait.Group(&p.wg, d)
+}
+
+// Guard calls fn, and then failed if it panicked or is ending the goroutine.
+func Guard(fn func(), failed func(error)) {
+	returned := false
+	defer func() {
+		if returned {
+			return
+		}
+		switch r := recover().(type) {
+		case nil:
+			failed(fmt.Errorf("%w: it called runtime.Goexit", ErrPanic))
+		case error:
+			failed(fmt.Errorf("%w: %w\n%s", ErrPanic, r, debug.Stack()))
+		default:
+			failed(fmt.Errorf("%w: %v\n%s", ErrPanic, r, debug.Stack()))
+		}
+	}()
+	fn()
+	returned = true
+}
