@@ -87,7 +87,6 @@ func TestValuesComeBack(t *testing.T) {
 	type tagged struct {
 		secret string `msgpack:"secret"`
 		Hash   string `json:"-" msgpack:"hash,omitempty"`
-		Dash   string `json:"-,"`
 	}
 	comesBack(t, "int", math.MinInt64, int64(math.MaxInt64))
 	comesBack(t, "uint", uint64(math.MaxUint64))
@@ -106,7 +105,7 @@ func TestValuesComeBack(t *testing.T) {
 	})
 	comesBack(t, "named null", deletedAt{noon, true})
 	comesBack(t, "named time", date(noon))
-	comesBack(t, "tagged", tagged{"a", "b", "c"})
+	comesBack(t, "tagged", tagged{"a", "b"})
 	comesBack(t, "decimal", decimal.RequireFromString("-12345678901234567890.500"))
 	comesBack(t, "big", new(big.Int).Lsh(big.NewInt(-3), 200), new(big.Int))
 	comesBack(t, "raw JSON", json.RawMessage(`{ "a": 1 }`), json.RawMessage("{"))

@@ -46,8 +46,15 @@ func (w *walker) decode(n *node, p unsafe.Pointer, b []byte, depth int) []byte {
 	case kindStruct:
 		b = expectArray(b, len(n.fields))
 		for i := range n.fields {
-			f := &n.fields[i]
-			b = w.decode(f.node, unsafe.Add(p, f.offset), b, depth)
+			// The commonest field is spared a call.
+			if f := &n.fields[i]; f.kind == kindString {
+				var s []byte
+				s, b, err = msgp.ReadStringZC(b)
+				check(err)
+				*(*string)(unsafe.Add(p, f.offset)) = w.keep(s)
+			} else {
+				b = w.decode(f.node, unsafe.Add(p, f.offset), b, depth)
+			}
 		}
 	default:
 		if msgp.IsNil(b) {
