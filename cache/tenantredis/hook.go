@@ -2,6 +2,7 @@ package tenantredis
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -40,15 +41,18 @@ type scoped struct {
 	args   []any
 	prefix string
 	reply  replyShape
+	read   atomic.Bool // Args was called, as it must be to send them
 }
 
 func (s *scoped) Name() string { return s.name }
-func (s *scoped) Args() []any  { return s.args }
+
+func (s *scoped) Args() []any {
+	s.read.Store(true)
+	return s.args
+}
 
 func (s *scoped) Clone() redis.Cmder {
-	clone := *s
-	clone.Cmder = s.Cmder.Clone()
-	return &clone
+	return &scoped{Cmder: s.Cmder.Clone(), name: s.name, args: s.Args(), prefix: s.prefix, reply: s.reply}
 }
 
 // inquiry is a PING that a hook answers with its scope instead of sending.
@@ -82,11 +86,14 @@ func (h hook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 		if s == nil {
 			return next(ctx, cmd)
 		}
-		if err := next(ctx, s); err != nil {
-			return err
+		err = next(ctx, s)
+		if !s.read.Load() && (err == nil || errors.Is(err, redis.Nil)) {
+			return refuse("the reply to "+strings.ToUpper(s.name), "the command was sent unscoped, as full-duplex auto-pipelining does")
 		}
-		s.unprefixReply()
-		return nil
+		if err == nil {
+			s.unprefixReply()
+		}
+		return err
 	}
 }
 

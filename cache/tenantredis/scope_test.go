@@ -211,6 +211,15 @@ func TestAutoPipeliningFailsSafely(t *testing.T) {
 	})
 }
 
+func TestFullDuplexOnADerivedClientIsReported(t *testing.T) {
+	t.Parallel()
+	derived := scope(t, redistest.Start(t).Client()).WithTimeout(time.Minute)
+	pipeliner, err := derived.AutoPipelineWithOptions(&redis.AutoPipelineOptions{FullDuplex: true})
+	ok(t, err)
+	defer pipeliner.Close()
+	fails(t, pipeliner.Get(as(t, "acme"), "k").Err(), tenantredis.ErrRefused, "sent unscoped")
+}
+
 func TestSentinel(t *testing.T) {
 	t.Parallel()
 	s := redistest.StartSentinel(t)
