@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tenantcache/tenantcache/internal/wait"
@@ -42,13 +43,15 @@ type Pool struct {
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+	work   chan func(context.Context) // to an idle worker
+	idle   atomic.Int64
 	mu     sync.RWMutex // keeps new goroutines from racing with Close
 	wg     sync.WaitGroup
 }
 
 // NewPool returns a Pool.
 func NewPool(cfg Config) *Pool {
-	p := &Pool{timeout: cfg.Timeout, limiter: limiter{shared: cfg.Shared, spare: cfg.Spare, tenants: make(map[string]*share)}}
+	p := &Pool{timeout: cfg.Timeout, work: make(chan func(context.Context)), limiter: limiter{shared: cfg.Shared, spare: cfg.Spare, tenants: make(map[string]*share)}}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	return p
 }
@@ -61,15 +64,32 @@ func (p *Pool) Go(fn func(context.Context)) error {
 	if p.ctx.Err() != nil {
 		return context.Cause(p.ctx)
 	}
-	p.wg.Go(func() { fn(p.ctx) })
+	select {
+	case p.work <- fn:
+	default:
+		p.wg.Go(func() { p.worker(fn) })
+	}
 	return nil
 }
 
-// Close fails all loads with cause, and reports whether their loaders
+// worker stays for more work, since growing a new goroutine's stack would
+// cost more than a quick load does.
+func (p *Pool) worker(fn func(context.Context)) {
+	for open := true; open; {
+		fn(p.ctx)
+		if open = p.idle.Add(1) <= int64(p.limiter.shared); open {
+			fn, open = <-p.work
+		}
+		p.idle.Add(-1)
+	}
+}
+
+// Close, which must be called once, fails all loads with cause, and reports whether their loaders
 // returned within d.
 func (p *Pool) Close(cause error, d time.Duration) bool {
 	p.mu.Lock()
 	p.cancel(cause)
+	close(p.work)
 	p.mu.Unlock()
 	return wait.Group(&p.wg, d)
 }

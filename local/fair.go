@@ -29,7 +29,7 @@ func (t *Tier[S]) hog(e *Entry[S]) *Tenant[S] {
 // unseat is called on ristretto's goroutine, which must not wait for itself,
 // when an entry is refused a seat or loses it.
 func (t *Tier[S]) unseat(hash uint64) {
-	if e := t.index.find(hash); e != nil && t.hog(e) != nil {
+	if e := t.index.find(hash); e != nil && (t.hog(e) != nil || e.secondChance()) {
 		select {
 		case t.unseated <- hash:
 			return
@@ -39,7 +39,15 @@ func (t *Tier[S]) unseat(hash uint64) {
 	evicted(t.unlink(hash))
 }
 
-// reseat makes room for an entry at the hog's cost, and asks for a seat again.
+// secondChance spares an entry that is plainly in use. ristretto picks victims
+// from a sample of five, by counts that it drops when it is busy.
+func (e *Entry[S]) secondChance() bool {
+	hits := e.hits.Load()
+	e.hits.Store(hits / 2)
+	return hits >= 2
+}
+
+// reseat asks for a seat again, making room at the hog's cost if there is one.
 func (t *Tier[S]) reseat(hash uint64) {
 	e := t.index.find(hash)
 	if e == nil {
