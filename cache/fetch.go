@@ -168,11 +168,14 @@ func (r *read[K, V]) fromLoader(ctx context.Context, wants []*want[K, V]) error 
 		size = len(wants)
 	}
 	for part := range slices.Chunk(wants, size) {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if err := r.await(ctx, t.loads, part); err != nil {
-			return err
+		// A load may end with a value that only its own caller can have.
+		for ; len(part) > 0; part = unanswered(part, nil) {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if err := r.await(ctx, t.loads, part); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -199,7 +202,9 @@ func (r *read[K, V]) await(ctx context.Context, loads *loader.Group[K, answer[K,
 			continue
 		}
 		a, err := calls[i].Wait(ctx)
-		w.answer, failure = a, cmp.Or(failure, err)
+		if failure = cmp.Or(failure, err); a.owner == nil || a.owner == r {
+			w.answer = a
+		}
 	}
 	if failure != nil && ctx.Err() == nil && r.mayServeStale() && len(r.serveStale(ctx, wants)) == 0 {
 		return nil
@@ -215,14 +220,15 @@ func slots[K comparable, V any](wants []*want[K, V]) []*remote.Slot {
 	return all
 }
 
-// unanswered calls try for each want without an answer, and returns those that
-// still have none.
+// unanswered calls try, if given, for each want without an answer, and returns
+// those that still have none.
 func unanswered[K comparable, V any](wants []*want[K, V], try func(*want[K, V])) (left []*want[K, V]) {
 	for _, w := range wants {
+		if w.item == nil && try != nil {
+			try(w)
+		}
 		if w.item == nil {
-			if try(w); w.item == nil {
-				left = append(left, w)
-			}
+			left = append(left, w)
 		}
 	}
 	return left

@@ -141,6 +141,7 @@ type answer[K comparable, V any] struct {
 	item   *item[K, V]
 	source Source
 	stale  bool
+	owner  *read[K, V] // if the item is raw
 }
 
 func (t *Table[K, V]) inMemory(it *item[K, V]) answer[K, V] {
@@ -157,7 +158,7 @@ func (t *Table[K, V]) value(it *item[K, V]) (V, error) {
 	switch {
 	case it.absent:
 		return it.value, ErrNotFound
-	case t.copies:
+	case t.copies && !it.raw:
 		return t.values.Copy(&it.value), nil
 	default:
 		return it.value, nil

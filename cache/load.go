@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenantcache/tenantcache/internal/codec"
 	"github.com/tenantcache/tenantcache/internal/mono"
 	"github.com/tenantcache/tenantcache/loader"
 	"github.com/tenantcache/tenantcache/remote"
@@ -81,12 +82,15 @@ func (r *read[K, V]) callLoader(ctx context.Context, keys []K) (func(K) (V, bool
 func (r *read[K, V]) take(k *task[K, V], loaded func(K) (V, bool)) error {
 	t := r.table
 	it, e, bytes, err := r.normalise(k.key, k.slot.Key, loaded)
-	if err != nil {
-		return fmt.Errorf("tenantcache: a value of table %q cannot be cached: %w", t.spec.Name, err)
-	}
 	k.answer = answer[K, V]{item: it, source: FromLoader}
-
-	if e.Expires > e.Loaded && r.fits(&e) {
+	switch {
+	case errors.Is(err, codec.ErrTooLarge):
+		r.tooLarge(err)
+		value, _ := loaded(k.key)
+		k.item, k.owner = &item[K, V]{value: value, raw: true}, r
+	case err != nil:
+		return fmt.Errorf("tenantcache: a value of table %q cannot be cached: %w", t.spec.Name, err)
+	case e.Expires > e.Loaded && r.fits(&e):
 		r.keep(it, bytes)
 		if k.slot.Claim != nil {
 			k.slot.Claim.Fill(e)
@@ -150,8 +154,12 @@ func (r *read[K, V]) fits(e *remote.Entry) bool {
 		err = cmp.Or(err, within("tag", len(tag), MaxTagBytes, "bytes"))
 	}
 	if err != nil {
-		r.table.count(r.tenant, tooLarge, 1)
-		r.table.c.log.Warn("a value is returned but not cached", "table", r.table.spec.Name, "error", err)
+		r.tooLarge(err)
 	}
 	return err == nil
+}
+
+func (r *read[K, V]) tooLarge(err error) {
+	r.table.count(r.tenant, tooLarge, 1)
+	r.table.c.log.Warn("a value is returned but not cached", "table", r.table.spec.Name, "error", err)
 }

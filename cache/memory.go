@@ -20,6 +20,7 @@ type item[K comparable, V any] struct {
 	refreshAt atomic.Int64
 	key       K
 	absent    bool
+	raw       bool // too large to encode: the loader's own value, for one caller only
 	value     V
 }
 
@@ -85,7 +86,7 @@ func (r *read[K, V]) decode(key K, text string, e *remote.Entry, now mono.Time) 
 		if it.value, err = t.values.Decode(e.Value); err != nil {
 			return nil, 0, err
 		}
-		bytes = t.values.Size(&it.value, e.Value) + int64(e.Overhead)
+		bytes = t.values.Size(e.Value) + int64(e.Overhead)
 	}
 	var keyBytes int64
 	it.key, keyBytes = t.keys.Own(key)

@@ -68,5 +68,5 @@ func (r *read[K, V]) serveStale(ctx context.Context, wants []*want[K, V]) []*wan
 			serve(wants[i], it, FromRedis, now)
 		}
 	}
-	return unanswered(wants, func(*want[K, V]) {})
+	return unanswered(wants, nil)
 }

@@ -115,6 +115,7 @@ func (b *Bus) catchUp(from, head Mark, missed []any) {
 		b.cfg.Reset()
 		b.applied = head
 		b.tickets.ack(b.node, head)
+		wait.Signal(b.kick) // so that the record shows it to those who wait
 	}
 }
 

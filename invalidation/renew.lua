@@ -10,7 +10,8 @@ local sameEpoch = epoch == ARGV[5]
 if mode == 'hold' then
   local applied = sameEpoch and ARGV[6] or '0'
   redis.call('HSET', record, 'node:' .. node, digits(now() + lease) .. ' ' .. ARGV[2] .. ' ' .. applied .. ' ' .. ARGV[7])
-else
+elseif mode == 'release' then
+  -- Not on "none": a late copy of that could arrive after the first "hold".
   redis.call('HDEL', record, 'node:' .. node)
 end
 

@@ -100,7 +100,7 @@ func (c *Codec[V]) Copy(v *V) V {
 
 // Size returns the heap bytes, beyond V itself, that the value decoded from
 // data keeps alive. Encode did the counting, so only the header is read.
-func (c *Codec[V]) Size(_ *V, data string) int64 { return c.plan.heapSize(data) }
+func (c *Codec[V]) Size(data string) int64 { return c.plan.heapSize(data) }
 
 // Equal reports whether two values that came from Decode have the same
 // content. NaN equals NaN; nil differs from empty.

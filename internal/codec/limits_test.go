@@ -134,7 +134,7 @@ func readAny(t *testing.T, c *codec.Codec[Wide], data string) {
 		return
 	}
 	copied, again := c.Copy(&v), decode(t, c, encode(t, c, v))
-	if !c.Equal(&v, &copied) || !c.Equal(&v, &again) || c.Size(&v, data) < 0 {
+	if !c.Equal(&v, &copied) || !c.Equal(&v, &again) || c.Size(data) < 0 {
 		t.Fatalf("%q decodes to a value that does not hold together", data)
 	}
 }
@@ -201,7 +201,7 @@ func checkSize[V any](t *testing.T, name string, v V) {
 	c := codecFor[V](t)
 	data := encode(t, c, v)
 	held := []V{decode(t, c, data)}
-	size := float64(c.Size(&held[0], data))
+	size := float64(c.Size(data))
 	held = make([]V, 1+int(2<<20/(size+50)))
 	before := live()
 	for i := range held {
