@@ -11,7 +11,7 @@ test:
 	REDIS_SERVER=$$(scripts/tool redis-server); export REDIS_SERVER; \
 	CHROMIUM=$$(scripts/tool chromium); export CHROMIUM; \
 	status=0; \
-	for module in $(MODULES); do (set -x; go -C $$module test -race -count=1 ./...) || status=1; done; \
+	for module in $(MODULES); do (set -x; go -C $$module test -race -count=1 -parallel 16 ./...) || status=1; done; \
 	exit $$status
 
 # The library's tests again, on Redis 8 and on Valkey.
@@ -19,7 +19,7 @@ test-servers:
 	@set -e; for server in redis-8 valkey; do \
 		REDIS_SERVER=$$(scripts/tool $$server); export REDIS_SERVER; \
 		"$$REDIS_SERVER" --version; \
-		go test -race -count=1 ./...; \
+		go test -race -count=1 -parallel 16 ./...; \
 	done
 
 lint:

@@ -89,10 +89,10 @@ func (c *Cache) shutDown() error {
 	c.mu.Lock()
 	c.closed.Store(true)
 	c.mu.Unlock()
-	c.memory.Close()
 	if !c.loads.Close(ErrClosed, c.cfg.invalidationTimeout()) {
 		c.log.Warn("closed while a loader that ignores its context was running")
 	}
+	c.memory.Close()
 	return each(c.allBackends(), (*backend).close)
 }
 

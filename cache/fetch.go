@@ -31,6 +31,7 @@ type read[K comparable, V any] struct {
 	nested bool       // a loader made it
 	direct bool       // it uses no cache, and fills none
 	cutOff bool       // Redis has just failed it
+	hurry  time.Duration
 }
 
 // A want is one key of a read, and then its answer.
@@ -58,7 +59,8 @@ func (t *Table[K, V]) fetch(ctx context.Context, tenant Tenant, r *read[K, V], w
 		return err
 	}
 
-	redisCtx, cancel := t.c.redisContext(ctx)
+	r.hurry = t.c.hurry(ctx)
+	redisCtx, cancel := limited(ctx, r.hurry)
 	defer cancel()
 	if bus := ts.State.backend.bus; bus != nil {
 		bus.Serve(redisCtx, t.c.cfg.RedisTimeout)
@@ -78,14 +80,22 @@ func (t *Table[K, V]) fetch(ctx context.Context, tenant Tenant, r *read[K, V], w
 	return r.fromLoader(ctx, wants)
 }
 
-// redisContext leaves the loader half of the caller's time, however Redis fares.
-func (c *Cache) redisContext(ctx context.Context) (context.Context, context.CancelFunc) {
+// hurry returns how long each step in Redis may take, so that a caller with a
+// near deadline has half its time for the loader. Zero means the usual limit.
+func (c *Cache) hurry(ctx context.Context) time.Duration {
 	if deadline, ok := ctx.Deadline(); ok {
-		if half := time.Until(deadline) / 2; half < 2*c.cfg.RedisTimeout {
-			return context.WithTimeout(ctx, half)
+		if quarter := time.Until(deadline) / 4; quarter < 2*c.cfg.RedisTimeout {
+			return max(1, quarter)
 		}
 	}
-	return ctx, func() {}
+	return 0
+}
+
+func limited(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
+	if d == 0 {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, d)
 }
 
 // begin notes where the node stands. The order matters: the lease vouches for

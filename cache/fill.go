@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -88,6 +89,8 @@ func (r *read[K, V]) claim(ctx context.Context, tasks []*task[K, V], giveUp mono
 	for i, k := range tasks {
 		slots[i] = &k.slot
 	}
+	ctx, cancel := limited(ctx, r.hurry)
+	defer cancel()
 	if err := redis.Claim(ctx, &t.remote, slots, r.refreshing || t.spec.StaleOnError > 0); err != nil {
 		r.redisFailed(err)
 		return tasks, nil, false
@@ -124,7 +127,9 @@ func (r *read[K, V]) loadAndStore(ctx context.Context, tasks []*task[K, V]) {
 	defer func() { // also if the loader calls runtime.Goexit
 		stop()
 		if len(claims) > 0 {
-			if err := redis.Settle(context.WithoutCancel(ctx), claims); err != nil {
+			// The values are there, so a slow Redis is not waited for.
+			usual := r.table.c.cfg.RedisTimeout / 8
+			if err := redis.Settle(claims, min(usual, cmp.Or(r.hurry/2, usual))); err != nil {
 				r.redisFailed(err)
 			}
 		}

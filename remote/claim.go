@@ -126,8 +126,11 @@ func (t *Tenant) Hold(ctx context.Context, claims []*Claim) (stop func()) {
 	}
 }
 
-// Settle ends claims. One that was taken away meanwhile stores nothing.
-func (t *Tenant) Settle(ctx context.Context, claims []*Claim) error {
+// Settle ends claims. One that was taken away meanwhile stores nothing. It
+// waits for Redis no longer than patience; the requests go out all the same.
+func (t *Tenant) Settle(claims []*Claim, patience time.Duration) error {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
 	return t.settle(ctx, claims, func(c *Claim) (any, time.Duration) { return c.outcome, c.life })
 }
 
@@ -143,7 +146,7 @@ func (t *Tenant) settle(ctx context.Context, claims []*Claim, how func(*Claim) (
 			j.keys = append(j.keys, c.key)
 			j.args = append(j.args, c.token, max(1, life.Milliseconds()), outcome)
 		}
-		if err := t.do(ctx, j, weight); err != nil {
+		if err := t.do(ctx, j, weight); err != nil && ctx.Err() == nil {
 			return err
 		}
 	}

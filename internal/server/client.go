@@ -18,7 +18,6 @@ type cluster interface {
 	Options() *redis.ClusterOptions
 	MasterForKey(ctx context.Context, key string) (*redis.Client, error)
 	ForEachMaster(ctx context.Context, fn func(context.Context, *redis.Client) error) error
-	ReloadState(ctx context.Context)
 }
 
 // Client is a user's client and what is known about it.

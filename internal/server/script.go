@@ -66,7 +66,7 @@ func (c *Call) command(ctx context.Context, withSource bool) *redis.SliceCmd {
 
 // Run sends calls in one round trip.
 func (c *Client) Run(ctx context.Context, calls ...*Call) {
-	run(ctx, c.rdb, calls, 0, false)
+	run(ctx, c.rdb, calls, manner{})
 }
 
 // RunDurably is Run, but if the client was told to wait for replicas, a call
@@ -83,42 +83,57 @@ func (c *Client) RunDurably(ctx context.Context, calls ...*Call) {
 		fail(calls, err)
 		return
 	}
-	run(ctx, primary, calls, c.Replicas, false)
+	run(ctx, primary, calls, manner{replicas: c.Replicas})
 	for _, call := range calls {
-		if _, moved := redis.IsMovedError(call.Err); moved {
-			c.cluster.ReloadState(ctx)
+		_, moved := redis.IsMovedError(call.Err)
+		if _, moving := redis.IsAskError(call.Err); c.Sharded() && (moved || moving) {
+			if holders, err := c.Holders(ctx, call.Keys[0]); err == nil {
+				run(ctx, holders[len(holders)-1], []*Call{call}, manner{replicas: c.Replicas, asking: true})
+			}
 		}
 	}
 }
 
-func run(ctx context.Context, rdb redis.UniversalClient, calls []*Call, replicas int, withSource bool) {
+// manner is how calls are sent.
+type manner struct {
+	replicas   int
+	asking     bool // to a shard that is importing their slot; needs replicas
+	withSource bool
+}
+
+func run(ctx context.Context, rdb redis.UniversalClient, calls []*Call, m manner) {
 	cmds := make([]*redis.SliceCmd, len(calls))
 	for i, call := range calls {
-		cmds[i] = call.command(ctx, withSource)
+		cmds[i] = call.command(ctx, m.withSource)
 	}
-	err := send(ctx, rdb, cmds, replicas)
+	err := send(ctx, rdb, cmds, m)
 
 	var unknown []*Call
 	for i, call := range calls {
 		call.Reply, call.Err = cmds[i].Result()
 		if call.Err == nil {
 			call.Err = err
-		} else if !withSource && redis.HasErrorPrefix(call.Err, "NOSCRIPT") {
+		} else if !m.withSource && redis.HasErrorPrefix(call.Err, "NOSCRIPT") {
 			unknown = append(unknown, call)
 		}
 	}
 	if unknown != nil {
-		run(ctx, rdb, unknown, replicas, true)
+		m.withSource = true
+		run(ctx, rdb, unknown, m)
 	}
 }
 
 // send returns an error that the commands themselves do not carry.
-func send(ctx context.Context, rdb redis.UniversalClient, cmds []*redis.SliceCmd, replicas int) error {
+func send(ctx context.Context, rdb redis.UniversalClient, cmds []*redis.SliceCmd, m manner) error {
+	replicas := m.replicas
 	if len(cmds) == 1 && replicas == 0 {
 		return rdb.Process(ctx, cmds[0])
 	}
 	pipe := rdb.Pipeline()
 	for _, cmd := range cmds {
+		if m.asking {
+			pipe.Do(ctx, "asking")
+		}
 		_ = pipe.Process(ctx, cmd) // only queues
 	}
 	if replicas == 0 {
@@ -172,6 +187,6 @@ func Number(reply []any, i int) int64 {
 // RunOn runs a script that names no keys on one server.
 func (s *Script) RunOn(ctx context.Context, rdb redis.UniversalClient) ([]any, error) {
 	call := &Call{Script: s}
-	run(ctx, rdb, []*Call{call}, 0, false)
+	run(ctx, rdb, []*Call{call}, manner{})
 	return call.Reply, call.Err
 }
