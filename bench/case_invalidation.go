@@ -95,15 +95,15 @@ func invalidateKeys() benchmark {
 }
 
 var ping = entrant{name: "idle PING", trial: func(e *env) []figure {
-	times := make([]time.Duration, e.count(1000))
-	for i := range times {
-		times[i] = e.latency(func() error { return e.admin.Ping(background).Err() })
+	spans := make([]time.Duration, e.count(1000))
+	for i := range spans {
+		spans[i] = e.latency(func() error { return e.admin.Ping(background).Err() })
 	}
-	return latencies(times)
+	return latencies(spans)
 }}
 
-func latencies(times []time.Duration) []figure {
-	return []figure{took("Time", quantile(times, 0.5)), took("p99", quantile(times, 0.99))}
+func latencies(spans []time.Duration) []figure {
+	return []figure{took("Time", quantile(spans, 0.5)), took("p99", quantile(spans, 0.99))}
 }
 
 func bump() benchmark {
@@ -121,14 +121,14 @@ func bump() benchmark {
 // confirmations times invalidations that cover r, one at a time. After each,
 // every node must read the new row. Only the first finds every entry alive.
 func confirmations(e *env, s *changing, nodes []table[int64, []role], r ref[int64], invalidate func() error) []figure {
-	times := make([]time.Duration, e.count(100))
+	spans := make([]time.Duration, e.count(100))
 	e.timed(func() int {
-		for i := range times {
+		for i := range spans {
 			s.changes.Add(1)
-			times[i] = e.latency(invalidate)
+			spans[i] = e.latency(invalidate)
 			e.promise(s.stale(e, nodes, r))
 		}
-		return len(times)
+		return len(spans)
 	})
-	return append(latencies(times), took("First", times[0]))
+	return append(latencies(spans), took("First", spans[0]))
 }

@@ -54,7 +54,7 @@ func zipf(seed uint64, n int) func() int {
 // localHits times reads of list, in an order drawn beforehand, once memory holds it.
 func localHits[K comparable, V any](ctx context.Context, e *env, t table[K, V], list []ref[K], draw skew, goroutines int) []figure {
 	t.warm(e, list)
-	order, next := make([]ref[K], 4*len(list)), draw(1, len(list))
+	order, next := make([]ref[K], 4*max(len(list), e.size(1000, 1))), draw(1, len(list))
 	for i := range order {
 		order[i] = list[next()]
 	}

@@ -16,7 +16,7 @@ func redisHit() benchmark {
 func crowdRows[V any](s shape[V]) (rows []row) {
 	for _, tenants := range []int{1, s.pick(1000, 100)} {
 		rows = append(rows, row{s.name + ", " + plural(tenants, "tenant"), enter(func(e *env, c contender) []figure {
-			timing, trips := redisHits(e, c, s, e.count(s.pick(15_000, 800)), min(tenants, e.size(tenants, 3)), crowd)
+			timing, trips := redisHits(e, c, s, e.count(s.pick(15_000, 800)), e.size(tenants, min(tenants, 3)), crowd)
 			return []figure{timing.rate(), timing.allocations(), trips}
 		}, slices.Concat([]contender{ours}, everyPeer, []contender{rawPipelined})...),
 			[]target{faster(2, bestPeer)}})
@@ -57,9 +57,10 @@ func coldNode[V any](e *env, c contender, s shape[V], n, tenants, goroutines int
 // loadAll reads list with a crowd, and returns once Redis has all that was
 // loaded: a contender may write in the background.
 func loadAll[V any](e *env, t table[int64, V], list []ref[int64]) int {
-	before := e.keysInRedis() - t.source.loaded()
+	written := func() int { return e.stat("expired_keys") + e.keysInRedis() }
+	before := written() - t.source.loaded()
 	e.share(crowd, len(list), t.reader(background, list))
-	e.await("Redis to hold what was loaded", func() bool { return e.keysInRedis() >= before+t.source.loaded() })
+	e.await("Redis to hold what was loaded", func() bool { return written() >= before+t.source.loaded() })
 	return len(list)
 }
 
@@ -84,14 +85,15 @@ func missRows[V any](s shape[V]) (rows []row) {
 	for _, tenants := range []int{1, s.pick(1000, 100)} {
 		rows = append(rows, row{s.name + ", " + plural(tenants, "tenant"), enter(func(e *env, c contender) []figure {
 			e.clear()
-			tenants := min(tenants, e.size(tenants, 3))
+			tenants := e.size(tenants, min(tenants, 3))
 			early := max(tenants, e.size(2*crowd, 2))
 			list := refs(0, early+e.count(s.pick(8000, 600)), tenants)
 			t := open(e, e.start(c, setup{concurrent: true, remote: true}), byID(e, s))
 			loadAll(e, t, list[:early])
 			timing := e.timed(func() int { return loadAll(e, t, list[early:]) })
+			// Another node must find the last one without loading it.
+			e.must(open(e, e.start(c, setup{remote: true}), t.source).verify(list[len(list)-1]))
 			e.expect(t.source.loaded() == len(list), "%d misses made %d loads", len(list), t.source.loaded())
-			e.must(t.verify(list[early]))
 			return []figure{timing.rate(), timing.allocations()}
 		}, append([]contender{ours}, everyPeer...)...), []target{faster(2, named(aside.name))}})
 	}

@@ -107,7 +107,7 @@ func enter(trial func(*env, contender) []figure, contenders ...contender) []entr
 func (t table[K, V]) warm(e *env, list []ref[K]) {
 	e.await("memory to hold every entry", func() bool {
 		before := t.source.loaded() + t.fetched()
-		e.share(16, len(list), t.reader(background, list))
+		e.share(crowd, len(list), t.reader(background, list))
 		return t.source.loaded()+t.fetched() == before
 	})
 }

@@ -80,6 +80,13 @@ func digits(v float64) string {
 	return s
 }
 
+func times(ratio float64) string {
+	if ratio < 0.1 {
+		return strconv.FormatFloat(ratio, 'f', 3, 64) + "x"
+	}
+	return digits(ratio) + "x"
+}
+
 // summary returns the median of an entrant's figure, and half its range as a
 // share of that. The name "" means the first figure.
 func (r result) summary(entrant int, name string) (median figure, spread float64, ok bool) {
@@ -146,14 +153,14 @@ func (t target) verdict(r result) (measured string, met, ok bool) {
 
 func faster(factor float64, against rivals) target {
 	return target{fmt.Sprintf("%gx as fast as %s", factor, against.text), "", against, func(own, rival figure) (string, bool) {
-		return digits(own.lead(rival)) + "x", own.lead(rival) >= factor
+		return times(own.lead(rival)), own.lead(rival) >= factor
 	}}
 }
 
 // within bounds a figure by a multiple of the rival's.
 func within(name string, factor float64, against rivals) target {
 	return target{fmt.Sprintf("%s within %gx that of %s", name, factor, against.text), name, against, func(own, rival figure) (string, bool) {
-		return digits(own.value/rival.value) + "x", own.value <= factor*rival.value
+		return times(own.value / rival.value), own.value <= factor*rival.value
 	}}
 }
 

@@ -24,8 +24,9 @@ const (
 func benchmarks() []benchmark {
 	return []benchmark{
 		localShared(), localPrivate(), redisHit(), redisHitAlone(), miss(), batch(),
-		dropTenant(), invalidateKeys(), bump(),
-		//MORE
+		dropTenant(), invalidateKeys(), bump(), hitRate(), adminRequest(), variations(),
+		taggedHit(), invalidateTags(), metrics(), scopedClient(), middleware(), bloomFilter(),
+		silentRedis(), noisyTenant(), purge(), scaleTenants(), scaleNodes(), scaleEntries(),
 	}
 }
 

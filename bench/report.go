@@ -31,7 +31,7 @@ func tables(results []result) string {
 	for _, r := range results {
 		for i, en := range r.entrants {
 			median, spread, _ := r.summary(i, "")
-			line := []string{"", en.name, median.String(), "", digits(r.median(0, "").lead(median)) + "x"}
+			line := []string{"", en.name, median.String(), "", times(r.median(0, "").lead(median))}
 			if i == 0 {
 				line[0], line[4] = r.name, ""
 			}

@@ -169,14 +169,16 @@ func (e *env) size(full, tiny int) int {
 // count is an amount of work that scales with -time.
 func (e *env) count(usual int) int { return max(4, int(int64(usual)*int64(e.time)/int64(usualTime))) }
 
-// stat reads a counter of Redis's INFO.
-func (e *env) stat(name string) int {
-	info, err := e.admin.InfoMap(background, "stats").Result()
+// info reads a number of Redis's INFO.
+func (e *env) info(section, name string) int {
+	info, err := e.admin.InfoMap(background, section).Result()
 	e.must(err)
-	n, err := strconv.Atoi(info["Stats"][name])
+	n, err := strconv.Atoi(info[section][name])
 	e.must(err)
 	return n
 }
+
+func (e *env) stat(name string) int { return e.info("Stats", name) }
 
 func (e *env) keysInRedis() int {
 	n, err := e.admin.DBSize(background).Result()

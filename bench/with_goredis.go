@@ -67,7 +67,7 @@ func goRedisStore(rdb redis.Cmdable) *store {
 			return values, err
 		},
 		set: func(ctx context.Context, key string, value []byte) error { return rdb.Set(ctx, key, value, ttl).Err() },
-		del: func(ctx context.Context, keys []string) error { return rdb.Unlink(ctx, keys...).Err() },
+		del: func(ctx context.Context, keys []string) error { return rdb.Del(ctx, keys...).Err() },
 	}
 }
 
@@ -97,7 +97,7 @@ func broadcast(e *env, s setup, rdb redis.Cmdable, forget func(key string)) func
 	}
 	return func(ctx context.Context, keys []string) error {
 		_, err := rdb.Pipelined(ctx, func(p redis.Pipeliner) error {
-			p.Unlink(ctx, keys...)
+			p.Del(ctx, keys...)
 			p.Publish(ctx, channel, strings.Join(keys, " "))
 			return nil
 		})

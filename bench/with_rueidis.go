@@ -67,7 +67,7 @@ func rueidisStore(e *env, s setup, c rueidis.Client) *store {
 			return c.Do(ctx, c.B().Set().Key(key).Value(rueidis.BinaryString(value)).Ex(ttl).Build()).Error()
 		},
 		del: func(ctx context.Context, keys []string) error {
-			return c.Do(ctx, c.B().Unlink().Key(keys...).Build()).Error()
+			return c.Do(ctx, c.B().Del().Key(keys...).Build()).Error()
 		},
 	}
 }
