@@ -17,7 +17,7 @@ type Counts struct {
 	// Filtered is reads that the filter of Spec.ListKeys answered.
 	Filtered  int64
 	RedisHits int64
-	// Misses is reads that began or joined a load.
+	// Misses is reads that began or joined a load, or waited for another node's.
 	Misses int64
 
 	// Loads is calls of a loader, and LoadErrors those that failed.

@@ -128,7 +128,7 @@ func (b *Bus) Check(ctx context.Context) error {
 	if err := errors.Join(h.RenewalError, h.SubscriptionError); err != nil {
 		return err
 	}
-	_, err := b.call(ctx, &server.Call{Script: checkScript, Keys: []string{b.cfg.Control + ":check"}})
+	_, err := b.call(ctx, &server.Call{Script: checkScript, WithSource: true, Keys: []string{b.cfg.Control + ":check"}})
 	return err
 }
 

@@ -8,4 +8,7 @@ redis.call('DEL', KEYS[1])
 redis.call('ZADD', KEYS[1], 1, '')
 redis.call('PEXPIRE', KEYS[1], 1000)
 redis.call('ZREM', KEYS[1], '')
+redis.call('HSET', KEYS[1], 'f', '')
+redis.call('PEXPIRE', KEYS[1], 1000)
+redis.call('HDEL', KEYS[1], 'f')
 return {}

@@ -39,18 +39,20 @@ type Call struct {
 	Script *Script
 	Keys   []string
 	Args   []any
+	// WithSource sends EVAL, not EVALSHA. Run sets it if Redis lacks the script.
+	WithSource bool
 
 	// Reply and Err are set by Run.
 	Reply []any
 	Err   error
 }
 
-func (c *Call) command(ctx context.Context, withSource bool) *redis.SliceCmd {
+func (c *Call) command(ctx context.Context) *redis.SliceCmd {
 	args := make([]any, 0, 3+len(c.Keys)+len(c.Args))
 	switch {
 	case c.Script == nil:
 		args = append(args, "mget")
-	case withSource:
+	case c.WithSource:
 		args = append(args, "eval", c.Script.source, len(c.Keys))
 	default:
 		args = append(args, "evalsha", c.Script.hash, len(c.Keys))
@@ -96,15 +98,14 @@ func (c *Client) RunDurably(ctx context.Context, calls ...*Call) {
 
 // manner is how calls are sent.
 type manner struct {
-	replicas   int
-	asking     bool // to a shard that is importing their slot; needs replicas
-	withSource bool
+	replicas int
+	asking   bool // to a shard that is importing their slot; needs replicas
 }
 
 func run(ctx context.Context, rdb redis.UniversalClient, calls []*Call, m manner) {
 	cmds := make([]*redis.SliceCmd, len(calls))
 	for i, call := range calls {
-		cmds[i] = call.command(ctx, m.withSource)
+		cmds[i] = call.command(ctx)
 	}
 	err := send(ctx, rdb, cmds, m)
 
@@ -113,12 +114,11 @@ func run(ctx context.Context, rdb redis.UniversalClient, calls []*Call, m manner
 		call.Reply, call.Err = cmds[i].Result()
 		if call.Err == nil {
 			call.Err = err
-		} else if !m.withSource && redis.HasErrorPrefix(call.Err, "NOSCRIPT") {
-			unknown = append(unknown, call)
+		} else if !call.WithSource && redis.HasErrorPrefix(call.Err, "NOSCRIPT") {
+			call.WithSource, unknown = true, append(unknown, call)
 		}
 	}
 	if unknown != nil {
-		m.withSource = true
 		run(ctx, rdb, unknown, m)
 	}
 }
