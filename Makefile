@@ -3,7 +3,7 @@
 MODULES  := $(patsubst %/go.mod,%,$(wildcard ./go.mod examples/go.mod bench/go.mod))
 FUZZTIME ?= 10s
 
-.PHONY: test test-servers lint chaos bench fuzz
+.PHONY: test test-servers check-install lint chaos guards bench fuzz
 
 # Every module's tests, on real Redis.
 test:
@@ -22,6 +22,10 @@ test-servers:
 		go test -race -count=1 -parallel 16 ./...; \
 	done
 
+# Installs the library and the command as a user would, and runs them.
+check-install:
+	scripts/check-install
+
 lint:
 	@set -e; \
 	unformatted=$$(find . -name .tools -prune -o -name '*.go' -exec gofmt -l {} +); \
@@ -36,6 +40,11 @@ lint:
 chaos:
 	@set -e; REDIS_SERVER=$$(scripts/tool redis-server); export REDIS_SERVER; \
 	CHAOS=long go test -count=1 -timeout 60m -v ./internal/chaos/
+
+# Takes each guard out of the library, and requires the fault suite to notice.
+guards:
+	@set -e; REDIS_SERVER=$$(scripts/tool redis-server); export REDIS_SERVER; \
+	go run ./scripts/guards $(GUARDS)
 
 bench:
 	@set -e; REDIS_SERVER=$$(scripts/tool redis-server); export REDIS_SERVER; \
