@@ -3,7 +3,6 @@ package main
 import (
 	"math/rand/v2"
 	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -129,41 +128,76 @@ func serveAdmin(e *env, c contender, delay time.Duration) []figure {
 	}
 
 	queries.Store(0)
-	var requests, revocations, stale atomic.Int64
-	spans := make([][]time.Duration, e.size(adminWorkers, 2))
-	every := int64(e.size(1000, 3))
+	workers := make([]adminWorker, e.size(adminWorkers, 2))
+	every := e.size(1000, 3)
+	for g := range workers {
+		w, next := &workers[g], zipf(uint64(g), len(users))
+		w.node, w.users = &nodes[g%len(nodes)], users
+		for range e.size(4096, 8) {
+			w.order = append(w.order, &users[next()])
+		}
+		// Out of step, and at least long enough for ten revocations between them.
+		w.revokeEvery, w.offset, w.least = every, g*every/len(workers), 10*every/len(workers)
+	}
 	timing := e.timed(func() int {
-		deadline := time.Now().Add(8 * e.time)
-		e.together(len(spans), func(g int) error {
-			n, next := &nodes[g%len(nodes)], zipf(uint64(g), len(users))
-			for {
-				u, begun := &users[next()], time.Now()
-				if begun.After(deadline) && requests.Load() > 2*every {
-					return nil
-				}
-				old, err := n.serve(u)
-				spans[g] = append(spans[g], time.Since(begun))
-				if old {
-					stale.Add(1)
-				}
-				if requests.Add(1)%every == 0 && err == nil {
-					revocations.Add(1)
-					err = n.revoke(&users[rand.IntN(len(users))])
-				}
-				if err != nil {
-					return err
-				}
-				runtime.Gosched() // as a server does between requests
-			}
-		})
-		return int(requests.Load())
+		e.together(len(workers), func(g int) error { return workers[g].run(8 * e.time) })
+		return 0
 	})
-	if c.class == reference {
-		e.promise(int(stale.Load()))
+
+	var spans []time.Duration
+	var revocations, stale int
+	for _, w := range workers {
+		spans, revocations, stale = append(spans, w.spans...), revocations+w.revocations, stale+w.stale
+	}
+	if timing.ops = len(spans); c.class != library {
+		e.promise(stale)
 	}
 	return []figure{
-		timing.rate(), took("p99", quantile(slices.Concat(spans...), 0.99)),
-		counted("Loads per 1,000", 1000*int(queries.Load())).per(timing.ops),
-		counted("Revocations", int(revocations.Load())), counted("Stale reads", int(stale.Load())),
+		timing.rate(), took("p99", quantile(spans, 0.99)), counted("Loads per 1,000", 1000*int(queries.Load())).per(timing.ops),
+		counted("Revocations", revocations), counted("Stale reads", stale),
 	}
+}
+
+// An adminWorker shares no counter with the others, so that the harness adds little to a request.
+type adminWorker struct {
+	node                       *adminNode
+	users                      []adminUser
+	order                      []*adminUser
+	revokeEvery, offset, least int
+
+	spans              []time.Duration
+	revocations, stale int
+}
+
+func (w *adminWorker) run(length time.Duration) error {
+	start := time.Now()
+	var now, yielded time.Duration
+	for i := 0; now < length || i < w.least; i++ {
+		stale, err := w.node.serve(w.order[i%len(w.order)])
+		if err != nil {
+			return err
+		}
+		if stale {
+			w.stale++
+		}
+		begun := now
+		now = time.Since(start)
+		w.spans = append(w.spans, now-begun)
+
+		revoking := (i+w.offset)%w.revokeEvery == 0
+		if revoking {
+			w.revocations++
+			if err := w.node.revoke(&w.users[rand.IntN(len(w.users))]); err != nil {
+				return err
+			}
+		}
+		// A server's goroutines wait for the network between requests. Ones that
+		// never did would starve those that receive invalidations.
+		if revoking || now-yielded > 20*time.Microsecond {
+			runtime.Gosched()
+			now = time.Since(start)
+			yielded = now
+		}
+	}
+	return nil
 }

@@ -90,6 +90,7 @@ func bloomFilter() benchmark {
 			timing := e.timed(func() int { return e.share(1, ids, readAbsent) })
 			stopped, loads, reads = filtered()-stopped, s.loaded()-loads, e.stat("total_reads_processed")-reads
 			e.expect(stopped+loads == ids, "of %d ids the filter stopped %d and the loader got %d", ids, stopped, loads)
+			e.expect(reads <= 5*loads+100, "%d round trips are too many for the %d ids that got past the filter", reads, loads)
 			for id := int64(0); id < rows; id += rows / 50 {
 				if v, err := t.GetOrCreate(background, tenant, id); err != nil || v != stampOf(tenant, id) {
 					e.Fatalf("real row %d: %d, %v", id, v, err)

@@ -18,7 +18,7 @@ func crowdRows[V any](s shape[V]) (rows []row) {
 		rows = append(rows, row{s.name + ", " + plural(tenants, "tenant"), enter(func(e *env, c contender) []figure {
 			timing, trips := redisHits(e, c, s, e.count(s.pick(15_000, 800)), e.size(tenants, min(tenants, 3)), crowd)
 			return []figure{timing.rate(), timing.allocations(), trips}
-		}, slices.Concat([]contender{ours}, everyPeer, []contender{rawPipelined})...),
+		}, slices.Concat([]contender{ours}, everyPeer, []contender{doCache.stock(), autoPipelining.stock(), rawPipelined})...),
 			[]target{faster(2, bestPeer)}})
 	}
 	return rows
@@ -82,6 +82,7 @@ func miss() benchmark {
 }
 
 func missRows[V any](s shape[V]) (rows []row) {
+	eitherAside := rivals{aside.name, named(aside.name, aside.stock().name).match}
 	for _, tenants := range []int{1, s.pick(1000, 100)} {
 		rows = append(rows, row{s.name + ", " + plural(tenants, "tenant"), enter(func(e *env, c contender) []figure {
 			e.clear()
@@ -95,7 +96,7 @@ func missRows[V any](s shape[V]) (rows []row) {
 			e.must(open(e, e.start(c, setup{remote: true}), t.source).verify(list[len(list)-1]))
 			e.expect(t.source.loaded() == len(list), "%d misses made %d loads", len(list), t.source.loaded())
 			return []figure{timing.rate(), timing.allocations()}
-		}, append([]contender{ours}, everyPeer...)...), []target{faster(2, named(aside.name))}})
+		}, slices.Concat([]contender{ours}, everyPeer, []contender{aside.stock()})...), []target{faster(2, eitherAside)}})
 	}
 	return rows
 }

@@ -28,7 +28,17 @@ type setup struct {
 	concurrent bool   // many goroutines will wait for Redis at once
 	remote     bool   // most values will come from Redis
 	peers      bool   // other nodes will invalidate
+	stock      bool   // keep the client's default way of pipelining
 	entries    int    // what memory may hold, if not roomyEntries
+}
+
+// stock is c without the pipelining settings chosen for it here. Which is
+// faster depends on the machine, so the cases that turn on it run both.
+func (c contender) stock() contender {
+	return contender{c.name + ", stock", c.class, func(e *env, s setup) node {
+		s.stock = true
+		return c.start(e, s)
+	}}
 }
 
 // A table is a source as one node caches it.

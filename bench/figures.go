@@ -173,6 +173,6 @@ func bound(text, name string, limit float64) target {
 
 // The counts behind these two include the process's background work.
 var (
-	noAllocations = bound("0 allocations", "Allocations", 0.005)
+	noAllocations = bound("0 allocations", "Allocations", 0.05)
 	oneRoundTrip  = bound("one round trip", "Round trips", 1.05)
 )

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/redis/go-redis/v9/logging"
+
 	"github.com/tenantcache/tenantcache/internal/redistest"
 )
 
@@ -78,6 +80,8 @@ func command() error {
 		o.profile = new(profiler)
 	}
 	*write = *write || rows == nil && o.only == nil && o.profile == nil
+
+	logging.Disable() // go-redis would print the outages that cases cause
 
 	// Without this, a contender that holds little memory would be collected far
 	// more often than it is inside an application.

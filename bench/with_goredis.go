@@ -40,7 +40,7 @@ func bestGoRedis(e *env, s setup) redis.Cmdable {
 		return rdb
 	}
 	o := redis.DefaultBlockingAutoPipelineOptions()
-	o.FullDuplex = true
+	o.FullDuplex = !s.stock
 	pipeliner, err := rdb.AutoPipelineWithOptions(o)
 	e.must(err)
 	return pipeliner

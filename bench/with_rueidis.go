@@ -40,7 +40,11 @@ var (
 
 // rueidisOptions asks for one connection, which makes the deepest pipelines.
 func rueidisOptions(s setup) rueidis.ClientOption {
-	return rueidis.ClientOption{InitAddress: []string{s.addr}, ForceSingleClient: true, PipelineMultiplex: -1, CacheSizeEachConn: roomyBytes}
+	o := rueidis.ClientOption{InitAddress: []string{s.addr}, ForceSingleClient: true, CacheSizeEachConn: roomyBytes}
+	if !s.stock {
+		o.PipelineMultiplex = -1
+	}
+	return o
 }
 
 func newRueidis(e *env, s setup) rueidis.Client {
