@@ -100,8 +100,8 @@ func TestMetrics(t *testing.T) {
 	const menus = ` table="Menus\xff"`
 	got := r.collect(t)
 	for name, want := range map[string]int64{
-		"sum tenantcache.reads app=billing source=memory" + menus:                       2,
-		"sum tenantcache.reads app=billing source=loader" + menus:                       3,
+		"sum tenantcache.reads app=billing result=memory" + menus:                       2,
+		"sum tenantcache.reads app=billing result=miss" + menus:                         3,
 		"sum tenantcache.load.errors app=billing" + menus:                               1,
 		"gauge tenantcache.healthy app=billing":                                         1,
 		"histogram tenantcache.operation.duration operation=load outcome=ok" + menus:    2,

@@ -1,7 +1,7 @@
 // Package cacheprom exports a cache's Stats and Health to Prometheus.
 //
 // It reads them at each scrape, so it adds nothing to a read. The only labels
-// are table and source, however many tenants there are; Cache.TenantStats has
+// are table and result, however many tenants there are; Cache.TenantStats has
 // one tenant's counts. A table name that is not plain text is given as a Go
 // string literal.
 package cacheprom

@@ -66,7 +66,7 @@ func TestMetricsFollowTheNode(t *testing.T) {
 	got := scrape(t, registry)
 	for name, want := range map[string]float64{
 		"tenantcache_reads_total memory UserRoles": 1,
-		"tenantcache_reads_total loader UserRoles": 1,
+		"tenantcache_reads_total miss UserRoles":   1,
 		"tenantcache_loads_total UserRoles":        1,
 		"tenantcache_invalidations_total":          1,
 		"tenantcache_memory_limit_bytes":           8 << 20,

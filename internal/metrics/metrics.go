@@ -56,15 +56,15 @@ func Text(s string) string {
 // All is every metric.
 var All = []Metric{
 	{
-		Kind: Counter, Name: "tenantcache.reads", Unit: "{read}", Help: "Keys read, by what answered.",
-		Labels: []string{"table", "source"},
+		Kind: Counter, Name: "tenantcache.reads", Unit: "{read}", Help: "Keys read, by result: a hit in memory, the filter or Redis, or a miss.",
+		Labels: []string{"table", "result"},
 		Read: func(s Snapshot, emit Emit) {
 			for name, c := range s.Tables {
 				name = Text(name)
-				emit(c.MemoryHits, name, string(cache.FromMemory))
+				emit(c.MemoryHits, name, "memory")
 				emit(c.Filtered, name, "filter")
-				emit(c.RedisHits, name, string(cache.FromRedis))
-				emit(c.Misses, name, string(cache.FromLoader))
+				emit(c.RedisHits, name, "redis")
+				emit(c.Misses, name, "miss")
 			}
 		},
 	},
