@@ -2,6 +2,7 @@ package tenantcache_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -118,12 +119,13 @@ func TestAClientWithItsOwnCacheGivesNoOldValue(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	writer := s.node()
-	rdb := s.server.Client(func(opt *redis.Options) {
-		opt.ClientSideCacheConfig = &redis.ClientSideCacheConfig{DrainInterval: longLease}
-	})
-	writer.Want("acme", 100, "admin")
-	reader := s.start(steadyConfig(rdb))
-	wantFrom(t, reader, "acme", 100, "admin", cache.FromRedis)
+	link := redistest.NewProxy(t, s.server.Addr)
+	reader := s.start(hastyConfig(link.Client(func(opt *redis.Options) { opt.ClientSideCacheConfig = new(redis.ClientSideCacheConfig) })),
+		func(spec *fixture.Spec) { spec.LocalTTL = time.Millisecond })
+	redistest.Eventually(t, func() bool { return reader.Want("acme", 100, "admin") == cache.FromRedis })
+
+	link.Hold() // so the client does not learn that its copy is out of date
+	defer link.Release()
 	s.db.Set("acme", 100, "viewer")
 	fixture.Must(t, writer.Roles.Invalidate(promptly(t), "acme", 100))
 	reader.Want("acme", 100, "viewer")

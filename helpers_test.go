@@ -3,6 +3,7 @@ package tenantcache_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -28,7 +29,7 @@ var errDatabase = errors.New("the database is down")
 // steadyConfig is for tests that look at which tier answers.
 func steadyConfig(rdb redis.UniversalClient) cache.Config {
 	cfg := fixture.Config(rdb)
-	cfg.Lease, cfg.RedisTimeout = longLease, soon/2
+	cfg.Lease, cfg.RedisTimeout = longLease, longLease/2
 	return cfg
 }
 
@@ -182,7 +183,7 @@ func wantFrom(t *testing.T, n *fixture.Node, tenant cache.Tenant, uid int64, rol
 func wantValue[K, V comparable](t *testing.T, table *cache.Table[K, V], tenant cache.Tenant, key K, value V, from cache.Source) {
 	t.Helper()
 	if got, err := table.Read(promptly(t), tenant, key); err != nil || got.Value != value || got.Source != from {
-		t.Fatalf("key %.60v of %.60q: got %.60v, %v; want %.60v from %s", key, tenant, got, err, value, from)
+		t.Fatalf("key %.60q of %.60q: got %.60q from %q, %v; want it from %s", fmt.Sprint(key), tenant, fmt.Sprint(got.Value), got.Source, err, from)
 	}
 }
 

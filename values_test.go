@@ -150,6 +150,15 @@ func TestADeployThatAddsAField(t *testing.T) {
 	readFrom(t, old, cache.FromLoader)
 }
 
+func TestADeployThatRenamesAField(t *testing.T) {
+	t.Parallel()
+	type before struct{ Active bool }
+	type after struct{ Suspended bool }
+	s := newSite(t)
+	readFrom(t, constantTable(t, s.node(), before{false}), cache.FromLoader)
+	wantEqual(t, readFrom(t, constantTable(t, s.node(), after{true}), cache.FromLoader).Suspended, true)
+}
+
 func TestALargeValueIsCompressed(t *testing.T) {
 	t.Parallel()
 	var text strings.Builder
