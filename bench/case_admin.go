@@ -136,8 +136,8 @@ func serveAdmin(e *env, c contender, delay time.Duration) []figure {
 		for range e.size(4096, 8) {
 			w.order = append(w.order, &users[next()])
 		}
-		// Out of step, and at least long enough for ten revocations between them.
-		w.revokeEvery, w.offset, w.least = every, g*every/len(workers), 10*every/len(workers)
+		// Out of step, and usually for at least ten revocations between them.
+		w.revokeEvery, w.offset, w.least = every, g*every/len(workers), e.count(10*every)/len(workers)
 	}
 	timing := e.timed(func() int {
 		e.together(len(workers), func(g int) error { return workers[g].run(8 * e.time) })
