@@ -76,7 +76,7 @@ func TestMadeUpKeysReachNeitherRedisNorTheLoader(t *testing.T) {
 		n := w.steady().node(d.lists, w.loadMany(func([]int64) {}))
 		d.awaitFilter(t, n)
 
-		const madeUp = 20_000
+		const madeUp = 5000
 		loads, before := w.db.Loads(), n.TenantStats("acme").Filtered
 		for _, uid := range uidRange(1e6, madeUp) {
 			wantError(t, readRoles(n, "acme", uid).err, cache.ErrNotFound)

@@ -189,10 +189,10 @@ func uidRange(from, count int64) []int64 {
 
 func keysMatching(t *testing.T, rdb redis.UniversalClient, pattern string) (keys []string) {
 	t.Helper()
-	scan := rdb.Scan(t.Context(), 0, pattern, 1000).Iterator()
-	for scan.Next(t.Context()) {
-		keys = append(keys, scan.Val())
+	for cursor, more := uint64(0), true; more; more = cursor != 0 {
+		page, next, err := rdb.Scan(t.Context(), cursor, pattern, 1000).Result()
+		fixture.Must(t, err)
+		keys, cursor = append(keys, page...), next
 	}
-	fixture.Must(t, scan.Err())
 	return keys
 }

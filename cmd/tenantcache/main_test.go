@@ -46,7 +46,7 @@ func at(t *testing.T, url string) shell {
 func (s shell) command(args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(s.t.Context(), 2*time.Minute)
 	s.t.Cleanup(cancel)
-	cmd := exec.CommandContext(ctx, os.Args[0], append([]string{"--lease", fixture.Lease.String()}, args...)...)
+	cmd := exec.CommandContext(ctx, os.Args[0], append([]string{"--lease", fixture.Lease.String(), "--timeout", "10s"}, args...)...)
 	cmd.Env = append([]string{asCommand + "=1", "GORACE=atexit_sleep_ms=0", "GOCOVERDIR=" + os.Getenv("GOCOVERDIR")}, s.env...)
 	return cmd
 }
@@ -121,7 +121,7 @@ func decoded[T any](r result) (v T) {
 	return v
 }
 
-// A deployment is one node, with users 100 and 101 of acme in memory, and the
+// A deployment is one node, with users 100 and 101 of acme in both tiers, and the
 // operator's shell.
 type deployment struct {
 	shell
@@ -140,8 +140,19 @@ func deploy(t *testing.T, args ...string) *deployment {
 func deployOn(t *testing.T, rdb redis.UniversalClient, url string) *deployment {
 	d := &deployment{shell: at(t, url), db: new(fixture.DB)}
 	d.node = d.start(rdb, fixture.Lease)
-	d.warm("acme", 100, "admin")
-	d.warm("acme", 101, "guest")
+	// On a busy machine a load's claim can lapse, and then only memory has it.
+	witness := d.start(rdb, fixture.Lease)
+	for uid, role := range map[int64]string{100: "admin", 101: "guest"} {
+		redistest.Eventually(t, func() bool {
+			d.warm("acme", uid, role)
+			_, stored, _ := witness.Roles.Get(t.Context(), "acme", uid)
+			if !stored {
+				fixture.Must(t, d.node.Roles.Invalidate(t.Context(), "acme", uid))
+			}
+			return stored
+		})
+	}
+	fixture.Must(t, witness.Close())
 	return d
 }
 
