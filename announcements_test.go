@@ -59,8 +59,8 @@ func TestASilentSubscriptionIsReplaced(t *testing.T) {
 	redistest.Eventually(t, func() bool { return link.Subscribers().Counts().ReplyBytes > heard })
 }
 
+// Not parallel: each byte would wait its turn behind the other tests.
 func TestAnnouncementsThatArriveAByteAtATime(t *testing.T) {
-	t.Parallel()
 	const writers, bumpsEach = 250, 4
 	s := newSite(t)
 	s.db.Set("t", 100, "admin")

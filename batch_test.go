@@ -140,15 +140,16 @@ func TestALargeBatch(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	a, b := newBatchTable(t, s.node()), newBatchTable(t, s.node())
-	keys := userIDs(0, 9000) // more than Lua can unpack
+	keys := userIDs(0, 1500) // several round trips
 	wantDoubles(t, a.begin(keys...).get(), keys...)
 	a.wantCalls(keys)
 	wantDoubles(t, b.begin(keys...).get(), keys...)
 	b.wantCalls()
 
-	for _, many := range [][]int64{keys, userIDs(0, 20_000)} {
+	// More than Lua can unpack, and more than are ever named one by one.
+	for _, many := range [][]int64{userIDs(0, 9000), userIDs(0, 20_000)} {
 		fixture.Must(t, a.Invalidate(promptly(t), "acme", many...))
 		wantValue(t, b.Table, "acme", 0, 0, cache.FromLoader)
-		wantValue(t, b.Table, "acme", 8999, 17998, cache.FromLoader)
+		wantValue(t, b.Table, "acme", 1499, 2998, cache.FromLoader)
 	}
 }

@@ -115,6 +115,7 @@ func TestSentinelClientsThatReadFromReplicas(t *testing.T) {
 	useBehindFrozenReplicas(t, sentinel.Primary(), sentinel.Replica(), rdb)
 }
 
+// This bites on Redis 8. On 7.0 a plain read is not answered from the client's cache.
 func TestAClientWithItsOwnCacheGivesNoOldValue(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

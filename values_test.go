@@ -150,13 +150,13 @@ func TestADeployThatAddsAField(t *testing.T) {
 	readFrom(t, old, cache.FromLoader)
 }
 
-func TestADeployThatRenamesAField(t *testing.T) {
+func TestADeployThatChangesAFieldsType(t *testing.T) {
 	t.Parallel()
-	type before struct{ Active bool }
-	type after struct{ Suspended bool }
+	type before struct{ Rights int32 }
+	type after struct{ Rights int64 }
 	s := newSite(t)
-	readFrom(t, constantTable(t, s.node(), before{false}), cache.FromLoader)
-	wantEqual(t, readFrom(t, constantTable(t, s.node(), after{true}), cache.FromLoader).Suspended, true)
+	readFrom(t, constantTable(t, s.node(), before{1}), cache.FromLoader)
+	wantEqual(t, readFrom(t, constantTable(t, s.node(), after{1 << 40}), cache.FromLoader).Rights, 1<<40)
 }
 
 func TestALargeValueIsCompressed(t *testing.T) {
