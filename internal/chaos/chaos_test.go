@@ -62,7 +62,8 @@ func planFromEnvironment(t *testing.T) plan {
 	}
 	hard := pace{
 		Readers: 8, Burst: 4, Sweeps: 16, ReadRest: 60 * ms, PollRest: 3 * ms, Writers: 4, WriteRest: 150 * ms,
-		RedisTimeout: 150 * ms, Deadlines: true, Slack: maxGap,
+		RedisTimeout: 150 * ms, Deadlines: true,
+		Slack: 3 * maxGap, // a wait ends through a timer and two more goroutines, each of which may be late
 	}
 	var p plan
 	switch mode := os.Getenv("CHAOS"); mode {

@@ -26,14 +26,16 @@ type checker struct {
 // A due is what a read is owed. It is taken before the read starts.
 type due struct {
 	ref
-	confirmed, durable, healed int64
+	confirmed, durable int64
+	losses             int64 // how many there had been
+	inWindow           bool  // the last one may still excuse the read
 }
 
 func (c *checker) due(r ref) due {
-	row := c.row(r)
+	row, losses := c.row(r), c.loss.number.Load()
 	return due{
-		ref: r, healed: c.me.healed.Load(), durable: row.durable.Load(),
-		confirmed: max(row.confirmed.Load(), c.own[r.index()].Load()),
+		ref: r, losses: losses, inWindow: c.me.healed.Load() < losses && c.loss.hits(r.tenant),
+		durable: row.durable.Load(), confirmed: max(row.confirmed.Load(), c.own[r.index()].Load()),
 	}
 }
 
@@ -59,7 +61,7 @@ func (c *checker) check(d due, how string, got value, err error) {
 	c.counts[reads].Add(1)
 	switch {
 	case got.Generation >= d.confirmed:
-	case got.Generation >= d.durable && d.healed < c.loss.number.Load() && c.loss.hits(d.tenant):
+	case got.Generation >= d.durable && (d.inWindow || c.loss.number.Load() > d.losses && c.loss.hits(d.tenant)):
 		c.counts[excusedReads].Add(1)
 	default:
 		c.violate(fmt.Sprintf("stale read: %s of %v got generation %d; %d was invalidated before it began (%d durably)",

@@ -87,6 +87,9 @@ func must(t *testing.T, err error) {
 
 // start returns once the node is at work.
 func (m *member) start() {
+	if m.process != nil {
+		m.kill() // a run that has failed does not wait for it to leave
+	}
 	config, err := json.Marshal(m.config)
 	must(m.t, err)
 	binary, err := os.Executable()

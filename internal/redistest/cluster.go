@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -181,8 +182,15 @@ func (c *Cluster) KillPrimary(key string) (old *Server) {
 func (c *Cluster) Failover(key string) (old *Server) {
 	c.t.Helper()
 	old, heir := c.Owner(key), c.Replica(key)
-	heir.do("cluster", "failover")
-	await(c.t, "the replica to take over", func() bool { return c.Owner(key) == heir })
+	var asked time.Time
+	await(c.t, "the replica to take over", func() bool {
+		// On a busy machine an attempt may run out, which it does after 5 s.
+		if time.Since(asked) > 6*time.Second && heir.follows(old) {
+			heir.admin.ClusterFailover(context.Background())
+			asked = time.Now()
+		}
+		return c.Owner(key) == heir
+	})
 	old.awaitSync(heir)
 	c.awaitWhole()
 	return old
