@@ -19,6 +19,8 @@ import (
 
 const (
 	lease = 500 * time.Millisecond
+	// How often a node reports its health and its counts.
+	reportEvery = 5 * tick
 
 	// With this set, the test binary is a node. It holds a nodeConfig.
 	nodeVariable = "CHAOS_NODE"
@@ -133,7 +135,7 @@ func (n *node) watch() {
 		if doomed := n.me.doomed.Swap(0); doomed != 0 {
 			go n.dieWriting(refAt(int(doomed) - 1))
 		}
-		if i%5 != 0 {
+		if i%int(reportEvery/tick) != 0 {
 			continue
 		}
 		if n.cache.Health().OK {

@@ -149,15 +149,20 @@ func killWriter(l lane) {
 
 	// A row that stays in memory for good, unless it is invalidated.
 	r := ref{orphaned, oneOf(l, roles, accounts), l.IntN(idCount)}
-	var clock clock
+	m := oneOf(l, l.members[:]...)
+	// lure draws readers to r until each survivor has been healthy for d. One
+	// that is starved, or cannot reach Redis, can heal nothing.
 	lure := func(d time.Duration) {
-		for begun := clock.now(); clock.now()-begun < d; time.Sleep(tick) {
-			l.attract(r)
+		var until [nodeCount]int64
+		for i, other := range l.members {
+			until[i] = other.healthy.Load() + int64(d/reportEvery) + 1
+		}
+		for i, other := range l.members {
+			l.await(func() bool { l.attract(r); return other == m || other.healthy.Load() >= until[i] })
 		}
 	}
 	lure(lease / 2)
 	w := write{ref: r, risk: l.loss.risk.Load(), generation: l.row(r).generation.Load() + 1}
-	m := oneOf(l, l.members[:]...)
 	m.mayLeave.Store(true)
 	m.doomed.Store(int32(r.index() + 1))
 	m.awaitExit()
