@@ -25,7 +25,6 @@ type Cache struct {
 	memory *local.Tier[state]
 	loads  *loader.Pool
 	chores *loader.Group[struct{}, struct{}]
-	bypass *bypass // nil unless switched on
 
 	home     *backend // Config.Redis, or the one that stands in for it
 	backends *xsync.Map[redis.UniversalClient, *backend]
@@ -65,8 +64,7 @@ func New(ctx context.Context, cfg Config) (*Cache, error) {
 		}
 		c.versions.Store(v, struct{}{})
 	}
-	c.bypass = newBypass(cfg.Bypass, cfg.LocalBytes)
-	if c.memory, err = local.New[state](cfg.LocalBytes - c.bypass.bytes()); err != nil {
+	if c.memory, err = local.New[state](cfg.LocalBytes); err != nil {
 		return nil, err
 	}
 	c.loads = loader.NewPool(loader.Config{Shared: cfg.MaxLoads, Spare: cfg.SpareLoads, Timeout: cfg.LoadTimeout})
