@@ -61,7 +61,7 @@ func (b *Bus) renew(serving bool) {
 		return
 	}
 	record := parseRecord(reply)
-	b.longest.Store(max(b.longest.Load(), record.Longest.Microseconds()))
+	b.longest.Store(max(b.cfg.Lease, record.Longest).Microseconds())
 	b.hidden = server.Text(reply, 4) == ""
 	b.catchUp(from, record.Mark, server.List(reply, 2))
 	if mode == hold && !b.closed {

@@ -15,16 +15,34 @@ elseif mode == 'release' then
   redis.call('HDEL', record, 'node:' .. node)
 end
 
-local fields, all = {}, redis.call('HGETALL', record)
+local fields, all, live = {}, redis.call('HGETALL', record), 0
 for i = 1, #all, 2 do
-  local isLease = string.sub(all[i], 1, 5) == 'node:'
-  if isLease and (tonumber(string.sub(all[i + 1], 1, 16)) or 0) < now() then
+  local isLease, ends, length = string.sub(all[i], 1, 5) == 'node:', string.match(all[i + 1], '^(%d+) (%d+)')
+  if isLease and (tonumber(ends or 0) < now()) then
     redis.call('HDEL', record, all[i])
-  elseif not isLease or ARGV[9] == '1' then
-    fields[#fields + 1] = all[i]
-    fields[#fields + 1] = all[i + 1]
+  else
+    live = math.max(live, isLease and tonumber(length) or 0)
+    if all[i] ~= 'longest' and (not isLease or ARGV[9] == '1') then
+      fields[#fields + 1] = all[i]
+      fields[#fields + 1] = all[i + 1]
+    end
   end
 end
+
+-- The longest lease is that of the live ones. While the record is young, it may
+-- also be a forgotten one that the record or this holder knows of.
+local r = redis.call('HMGET', record, 'born', 'longest')
+local age, longest = now() - (tonumber(r[1]) or 0), live
+for _, known in ipairs({tonumber(r[2]) or 0, mode == 'hold' and tonumber(ARGV[3]) or 0}) do
+  if known > longest and known > age then
+    longest = known
+  end
+end
+if digits(longest) ~= r[2] then
+  redis.call('HSET', record, 'longest', digits(longest))
+end
+fields[#fields + 1] = 'longest'
+fields[#fields + 1] = digits(longest)
 
 local missed = {}
 if sameEpoch and tonumber(ARGV[6]) < tonumber(position) then

@@ -17,6 +17,7 @@ const forgotten = ""
 // A ticket is the wait for one announcement.
 type ticket struct {
 	mark    Mark
+	born    mono.Time            // of its epoch, no earlier than it really was
 	holders map[string]mono.Time // those yet to confirm, and when their leases end
 	timer   *time.Timer
 	done    chan struct{}
@@ -33,8 +34,9 @@ type tickets struct {
 func (b *Bus) issue(record Record) *ticket {
 	t := &ticket{mark: record.Mark, holders: make(map[string]mono.Time), done: make(chan struct{})}
 	now := mono.Now()
-	if record.Unsettled > 0 {
-		t.holders[forgotten] = now + record.Unsettled
+	t.born = now - record.Age
+	if ends := t.born + max(record.Longest, micros(b.longest.Load())); ends > now {
+		t.holders[forgotten] = ends
 	}
 
 	ts := &b.tickets
@@ -116,7 +118,7 @@ func (ts *tickets) review(earlier []*ticket, record Record) {
 		for node, ends := range t.holders {
 			if node == forgotten {
 				// A node may since have reported a longer lease.
-				t.holders[node] = max(ends, mono.Now()+record.Unsettled)
+				t.holders[node] = max(ends, t.born+record.Longest)
 			} else if h := record.holder(node); h == nil || h.Applied >= t.mark.Position {
 				delete(t.holders, node)
 			}

@@ -71,12 +71,12 @@ func parseAck(text string) (node string, m Mark, ok bool) {
 // Record is the control record at one moment.
 type Record struct {
 	Mark
-	// Longest is the longest lease that a node has reported.
+	// Longest is the longest lease that a node holds, or may still hold from an
+	// earlier record.
 	Longest time.Duration
-	// Unsettled is how much longer a lease that was forgotten with an earlier
-	// record may last.
-	Unsettled time.Duration
-	Holders   []Holder
+	// Age is the time since the epoch began.
+	Age     time.Duration
+	Holders []Holder
 
 	now int64 // on Redis's clock, in microseconds
 }
@@ -92,7 +92,6 @@ type Holder struct {
 // parseRecord reads the start of a reply: Redis's time, then the hash's fields.
 func parseRecord(reply []any) Record {
 	r := Record{now: server.Number(reply, 0)}
-	var age time.Duration
 	fields := server.List(reply, 1)
 	for i := 0; i < len(fields); i += 2 {
 		field, value := server.Text(fields, i), server.Text(fields, i+1)
@@ -104,7 +103,7 @@ func parseRecord(reply []any) Record {
 		case "longest":
 			r.Longest = micros(number(value))
 		case "born":
-			age = micros(r.now - number(value))
+			r.Age = max(0, micros(r.now-number(value)))
 		}
 		node, isLease := strings.CutPrefix(field, "node:")
 		if !isLease {
@@ -116,7 +115,6 @@ func parseRecord(reply []any) Record {
 			r.Holders = append(r.Holders, h)
 		}
 	}
-	r.Unsettled = max(0, r.Longest-max(0, age))
 	return r
 }
 

@@ -85,7 +85,6 @@ func (a *app) diagnose(ctx context.Context, e *endpoint) []finding {
 		return []finding{found("connection", failure, explain(err), reachRemedy)}
 	}
 	defer s.close()
-	s.observe()
 	rights := s.checkRights(ctx)
 	findings := []finding{found("connection", fine, e.name, ""), rights}
 	if rights.Level != failure {
@@ -115,7 +114,7 @@ func (a *app) diagnose(ctx context.Context, e *endpoint) []finding {
 // The commands that the library and this program send, or their scripts run.
 const commands = "+eval +evalsha +time +info +ping +select +wait +publish +subscribe " +
 	"+mget +set +del +exists +pexpire +scan +unlink +hset +hdel +hmget +hgetall +xadd +xrange " +
-	"+zadd +zrem +zcard +zscore +zmscore +zrange +zrangebyscore +zremrangebyrank +command +asking +cluster|slots"
+	"+zadd +zrem +zcard +zscore +zmscore +zrange +zrangebyscore +zremrangebyrank +command +asking +cluster|slots +cluster|shards +readonly"
 
 func (s *session) grant() string {
 	prefix := remote.Literal(s.prefix)

@@ -30,7 +30,6 @@ to wait for the rest of its lease.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.connected(cmd, func(ctx context.Context, s *session) error {
-				s.observe()
 				nodes, err := s.nodes(ctx)
 				if err != nil {
 					return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"time"
 
 	"github.com/tenantcache/tenantcache/cache"
 	"github.com/tenantcache/tenantcache/internal/ratelog"
@@ -25,8 +24,6 @@ type session struct {
 	client  *server.Client
 	store   *remote.Store
 	closers []func() error
-	// reported is the lease that Redis is told of.
-	reported time.Duration
 }
 
 func (a *app) connect(ctx context.Context, e *endpoint) (*session, error) {
@@ -36,7 +33,7 @@ func (a *app) connect(ctx context.Context, e *endpoint) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &session{app: a, endpoint: e, reported: a.lease, closers: []func() error{rdb.Close}}
+	s := &session{app: a, endpoint: e, closers: []func() error{rdb.Close}}
 	if s.client, err = server.New(rdb, a.replicas); err != nil {
 		s.close()
 		return nil, err
@@ -45,10 +42,6 @@ func (a *app) connect(ctx context.Context, e *endpoint) (*session, error) {
 	s.closers = append(s.closers, func() error { s.store.Close(); return nil })
 	return s, nil
 }
-
-// observe is for a command that invalidates nothing. Redis and the nodes
-// remember the longest lease that anyone reports, so it reports a short one.
-func (s *session) observe() { s.reported = min(s.lease, 500*time.Millisecond) }
 
 // bounded limits a step of a few round trips.
 func (o *options) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
@@ -65,7 +58,7 @@ func (s *session) close() {
 func (s *session) cache(ctx context.Context, versions ...cache.Version) (*cache.Cache, error) {
 	c, err := cache.New(ctx, cache.Config{
 		Redis: s.client.Redis(), Prefix: s.prefix, Versions: versions, LocalBytes: 1 << 20,
-		Lease: s.reported, RedisTimeout: s.timeout, WaitForReplicas: s.replicas, Logger: noLog,
+		Lease: s.lease, RedisTimeout: s.timeout, WaitForReplicas: s.replicas, Logger: noLog,
 	})
 	if err == nil {
 		s.closers = append(s.closers, c.Close)
@@ -80,7 +73,7 @@ func (s *session) bus(ctx context.Context, apply func(version.Change), reset fun
 		apply, reset = func(version.Change) {}, func() {}
 	}
 	b := invalidation.New(invalidation.Config{
-		Client: s.client, Control: s.keys.Control(), Lease: s.reported, Timeout: 3 * s.timeout, Log: ratelog.New(noLog),
+		Client: s.client, Control: s.keys.Control(), Lease: s.lease, Timeout: 3 * s.timeout, Log: ratelog.New(noLog),
 		Revoke: s.store.Revoke, Apply: apply, Reset: reset,
 	}, new(invalidation.Lease))
 	s.closers = append(s.closers, b.Close)

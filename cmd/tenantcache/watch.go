@@ -90,7 +90,6 @@ func eventsOf(c version.Change) (events []event) {
 
 // watch follows the announcements as a node without a lease does.
 func (s *session) watch(ctx context.Context, tenants []string) error {
-	s.observe()
 	events := make(chan event, watchBuffer)
 	var overflowed, begun atomic.Bool
 	post := func(e event) {

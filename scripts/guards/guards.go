@@ -22,7 +22,7 @@ var guards = []guard{
 	},
 	{
 		name: "forgotten-leases", // a new control record is trusted at once
-		file: "invalidation/tickets.go", from: "if record.Unsettled > 0 {", to: "if false {",
+		file: "invalidation/tickets.go", from: "ends > now {", to: "ends > now && false {",
 		setup: "single", faults: "flush,hold-replies",
 	},
 	{
