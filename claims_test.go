@@ -104,3 +104,11 @@ func TestABatchLoadsItsOwnClaimsBeforeItWaitsForOthers(t *testing.T) {
 	wantDoubles(t, whole.get(), userIDs(1, 11)...)
 	b.wantCalls(userIDs(6, 11))
 }
+
+func TestANearDeadlineShortensTheWaitForAClaim(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.stalledRead(s.node())
+	other := s.node()
+	wantEqual(t, beginRead(within(t, 4*time.Second), t, other, 100).get(), "admin")
+}

@@ -73,7 +73,7 @@ type Config struct {
 	Bypass *Bypass
 	// Audit, if set, compares a sample of hits with the loader.
 	Audit *Audit
-	// Trace, if set, is called around each loader call and each invalidation.
+	// Trace, if set, is called around each load and each invalidation.
 	// Package cacheotel makes spans with it.
 	Trace func(context.Context, Operation) (_ context.Context, end func(error))
 	// Logger gets warnings, each at most every 10 s. The default is slog's.

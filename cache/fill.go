@@ -67,6 +67,9 @@ func (r *read[K, V]) justFilled(key K) *item[K, V] {
 
 func (r *read[K, V]) patience(ctx context.Context, calls []*loader.Call[K, answer[K, V]]) time.Duration {
 	patience := min(claimPatience, r.table.c.cfg.LoadTimeout/2)
+	if r.hurry > 0 {
+		patience = min(patience, 2*r.hurry) // the holder may have lost Redis
+	}
 	switch {
 	case !r.nested:
 		return patience

@@ -55,8 +55,8 @@ func (t *Table[K, V]) Read(ctx context.Context, tenant Tenant, key K) (Result[V]
 	return t.one(ctx, tenant, key, &read[K, V]{})
 }
 
-// Get returns the cached value for key, and whether there is one. It never
-// loads. A cached absence gives ErrNotFound.
+// Get returns the cached value for key, and whether there is one. A miss
+// starts no load. A cached absence gives ErrNotFound.
 func (t *Table[K, V]) Get(ctx context.Context, tenant Tenant, key K) (value V, ok bool, err error) {
 	if it := t.hit(ctx, tenant, key); it != nil {
 		value, err = t.value(it)

@@ -11,7 +11,8 @@ import (
 )
 
 // Counts says what this node has done for a table or a tenant. A read of a key
-// counts as one of MemoryHits, Filtered, RedisHits and Misses.
+// counts as one of MemoryHits, Filtered, RedisHits and Misses, except for a Get
+// that finds nothing.
 type Counts struct {
 	MemoryHits int64
 	// Filtered is reads that the filter of Spec.ListKeys answered.
@@ -20,7 +21,7 @@ type Counts struct {
 	// Misses is reads that began or joined a load, or waited for another node's.
 	Misses int64
 
-	// Loads is calls of a loader, and LoadErrors those that failed.
+	// Loads is calls of a loader, not counting Audits, and LoadErrors those that failed.
 	Loads, LoadErrors int64
 	// RedisErrors is steps of reads that Redis failed, or the breaker refused.
 	RedisErrors int64
@@ -66,7 +67,7 @@ type TenantStats struct {
 func (c *Cache) Stats() Stats {
 	s := Stats{
 		Tables: make(map[string]Counts),
-		Bytes:  c.memory.Bytes() + c.bypass.bytes(), Budget: c.cfg.LocalBytes, Tenants: c.memory.TenantCount(),
+		Bytes:  c.memory.Bytes(), Budget: c.cfg.LocalBytes, Tenants: c.memory.TenantCount(),
 		Invalidations: c.invalidations.Load(), Unconfirmed: c.unconfirmed.Load(),
 	}
 	for name, t := range c.tables.All() {
