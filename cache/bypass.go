@@ -41,7 +41,8 @@ type meter struct {
 	low    atomic.Int32 // windows in a row
 	// The hits of each tier when the window began.
 	memoryBefore, redisBefore atomic.Int64
-	// Only a tenant whose real hit rate is low pays for an estimator.
+	// Only a tenant whose real hit rate has been low pays for an estimator. It
+	// stays: the keys that were bypassed miss once more, and must count as repeats.
 	repeats atomic.Pointer[reuse.Estimator]
 }
 
@@ -84,9 +85,6 @@ func (c *Cache) judge(ts *tenant) {
 	switch {
 	case pays(float64(inRedis - m.redisBefore.Swap(inRedis))):
 		m.low.Store(0)
-		if m.repeats.Swap(nil) != nil {
-			c.memory.Charge(ts, -reuse.Bytes)
-		}
 	case repeats == nil:
 		m.low.Store(1)
 		if m.repeats.CompareAndSwap(nil, reuse.New(b.window())) {

@@ -100,11 +100,11 @@ func TestABypassedTenantComesBack(t *testing.T) {
 		n := w.steady().bypassingNode()
 		w.churn(n)
 		hot := uidRange(0, 10)
-		for range 3 {
+		for range 5 { // a rate is taken over some 60 reads
 			w.readEach(n, hot)
 		}
 		if loaded := w.readEach(n, hot); loaded > 0 || n.Bypassed("acme") {
-			t.Errorf("on the fourth pass over 10 keys %d were loaded; bypassed: %v", loaded, n.Bypassed("acme"))
+			t.Errorf("on the sixth pass over 10 keys %d were loaded; bypassed: %v", loaded, n.Bypassed("acme"))
 		}
 	})
 }
