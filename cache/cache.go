@@ -64,9 +64,7 @@ func New(ctx context.Context, cfg Config) (*Cache, error) {
 		}
 		c.versions.Store(v, struct{}{})
 	}
-	if c.memory, err = local.New[state](cfg.LocalBytes); err != nil {
-		return nil, err
-	}
+	c.memory = local.New[state](cfg.LocalBytes)
 	c.loads = loader.NewPool(loader.Config{Shared: cfg.MaxLoads, Spare: cfg.SpareLoads, Timeout: cfg.LoadTimeout})
 	c.chores = loader.NewGroup[struct{}, struct{}](c.loads)
 	c.close = sync.OnceValue(c.shutDown)

@@ -47,6 +47,7 @@ func (t *Table[K, V]) hit(ctx context.Context, tenant Tenant, key K) *item[K, V]
 // trusted returns the item for key if no invalidation that has returned, on
 // any node, covers it. It may have expired.
 func (t *Table[K, V]) trusted(tenant Tenant, key K) (*item[K, V], mono.Time) {
+	now := mono.Now()
 	e := t.c.memory.Find(t.hash(tenant, key))
 	if e == nil || e.Table != &t.tally.usage {
 		return nil, 0
@@ -57,7 +58,6 @@ func (t *Table[K, V]) trusted(tenant Tenant, key K) (*item[K, V], mono.Time) {
 	}
 	// The lease first. A renewal applies what was missed and then extends the
 	// lease, so the other order could pair old counters with a new lease.
-	now := mono.Now()
 	if !e.Tenant.State.backend.lease.Held(now) && !t.spec.ServeWhileRedisIsAway || !e.Tenant.Valid(&e.Basis) {
 		return nil, 0
 	}

@@ -64,13 +64,13 @@ func (t *Tier[S]) reseat(hash uint64) {
 		evicted(victim)
 		freed += victim.cost
 	}
-	t.withSeats(func() { t.seat(e) })
+	t.withSeats(func(s *seats) { t.seat(s, e) })
 }
 
 // coldest returns the least used of a few of the tenant's entries.
 func (t *Tier[S]) coldest(tenant *Tenant[S]) (victim *Entry[S]) {
 	left := 5
-	for e := range t.index.scan(rand.Uint64(), len(t.index.buckets)) {
+	for e := range t.index.scan(rand.Uint64(), 1) {
 		if e.Tenant != tenant {
 			continue
 		}

@@ -7,23 +7,41 @@ import (
 	"sync/atomic"
 )
 
-// index finds entries by hash, without a lock. The memory budget bounds how
-// many there are, so it never needs to grow.
+const firstBuckets = 4096
+
+// index finds entries by hash, without a lock. Only one goroutine may scan it
+// and grow it.
 type index[S any] struct {
-	buckets []atomic.Pointer[Entry[S]]
-	locks   [256]sync.Mutex // for writers, by bucket
+	buckets atomic.Pointer[buckets[S]]
+	growing atomic.Bool
+	locks   [256]sync.Mutex // for writers, by the hash's first byte
 }
 
-func (x *index[S]) init(buckets int64) {
-	x.buckets = make([]atomic.Pointer[Entry[S]], 1<<(bits.Len64(uint64(buckets))-1))
+// buckets are in the order of their hashes, so a share of them holds the same
+// entries however many there are.
+type buckets[S any] []atomic.Pointer[Entry[S]]
+
+func (b buckets[S]) of(hash uint64) uint64 {
+	i, _ := bits.Mul64(hash, uint64(len(b)))
+	return i
 }
 
-func (x *index[S]) bucket(hash uint64) uint64 { return hash & uint64(len(x.buckets)-1) }
-
-func (x *index[S]) find(hash uint64) *Entry[S] {
-	e := x.buckets[x.bucket(hash)].Load()
+func (b buckets[S]) find(hash uint64) *Entry[S] {
+	e := b[b.of(hash)].Load()
 	for e != nil && e.hash != hash {
 		e = e.next.Load()
+	}
+	return e
+}
+
+func (x *index[S]) size() int { return len(*x.buckets.Load()) }
+
+func (x *index[S]) find(hash uint64) *Entry[S] {
+	b := x.buckets.Load()
+	e := b.find(hash)
+	if e == nil && (x.growing.Load() || x.buckets.Load() != b) {
+		// The chain may have been taken apart under this reader.
+		x.update(hash, func(found *Entry[S]) *Entry[S] { e = found; return found })
 	}
 	return e
 }
@@ -31,12 +49,12 @@ func (x *index[S]) find(hash uint64) *Entry[S] {
 // update replaces the entry of a hash by what fn returns for it; nil stands
 // for none. A removed entry keeps its link, for a reader that is standing on it.
 func (x *index[S]) update(hash uint64, fn func(old *Entry[S]) *Entry[S]) {
-	b := x.bucket(hash)
-	mu := &x.locks[b%uint64(len(x.locks))]
+	mu := &x.locks[hash>>56]
 	mu.Lock()
 	defer mu.Unlock()
 
-	link := &x.buckets[b]
+	b := *x.buckets.Load()
+	link := &b[b.of(hash)]
 	old := link.Load()
 	for old != nil && old.hash != hash {
 		link = &old.next
@@ -56,14 +74,34 @@ func (x *index[S]) update(hash uint64, fn func(old *Entry[S]) *Entry[S]) {
 	}
 }
 
-// scan yields the entries of n buckets, wrapping around.
-func (x *index[S]) scan(from uint64, n int) iter.Seq[*Entry[S]] {
+// grow moves the entries to n buckets, a multiple of the number of locks.
+func (x *index[S]) grow(n int) {
+	to := make(buckets[S], n)
+	for i := range x.locks {
+		x.locks[i].Lock()
+		defer x.locks[i].Unlock()
+	}
+	x.growing.Store(true)
+	defer x.growing.Store(false)
+	if x.buckets.Load() != nil {
+		for e := range x.scan(0, 1) {
+			e.next.Store(to[to.of(e.hash)].Swap(e))
+		}
+	}
+	x.buckets.Store(&to)
+}
+
+// scan yields one part in parts of the entries, from a hash on, wrapping around.
+func (x *index[S]) scan(from uint64, parts int) iter.Seq[*Entry[S]] {
 	return func(yield func(*Entry[S]) bool) {
-		for i := range uint64(n) {
-			for e := x.buckets[x.bucket(from+i)].Load(); e != nil; e = e.next.Load() {
+		b := *x.buckets.Load()
+		for i := range len(b) / parts {
+			for e := b[(int(b.of(from))+i)%len(b)].Load(); e != nil; {
+				next := e.next.Load() // first, since grow relinks what it is given
 				if !yield(e) {
 					return
 				}
+				e = next
 			}
 		}
 	}

@@ -11,10 +11,7 @@ import (
 // never call valid what is not, nor void what has been checked lately.
 func TestLedgerAgainstAModel(t *testing.T) {
 	t.Parallel()
-	tier, err := local.New[struct{}](8 << 20)
-	if err != nil {
-		t.Fatal(err)
-	}
+	tier := local.New[struct{}](8 << 20)
 	defer tier.Close()
 	tenant, _ := tier.Tenant("acme", func(*local.Tenant[struct{}]) (int64, error) { return 0, nil })
 

@@ -17,6 +17,13 @@ func (t *Tier[S]) upkeep() {
 		select {
 		case <-t.stop:
 			return
+		case <-t.cramped:
+			if n := t.index.size(); t.entries.Load() > int64(n) {
+				t.index.grow(4 * n)
+				t.charge(3 * 8 * int64(n))
+			}
+		case <-t.crowded:
+			t.seatAll()
 		case hash := <-t.unseated:
 			t.reseat(hash)
 		case <-ticker.C:
@@ -29,8 +36,8 @@ func (t *Tier[S]) upkeep() {
 // sweep frees entries that have expired or were invalidated. For a tenant at
 // its limit it also frees those not read for a whole pass, to let new ones in.
 func (t *Tier[S]) sweep(step int) {
-	now, n := mono.Now(), len(t.index.buckets)/sweepSteps
-	for e := range t.index.scan(uint64(step*n), n) {
+	now := mono.Now()
+	for e := range t.index.scan(uint64(step)*(1<<64/sweepSteps), sweepSteps) {
 		idle := e.hits.Load() == 0
 		if !idle {
 			e.hits.Store(0)

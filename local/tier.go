@@ -13,19 +13,17 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/dgraph-io/ristretto/v2"
 	"github.com/puzpuzpuz/xsync/v4"
 
 	"github.com/tenantcache/tenantcache/internal/mono"
+	"github.com/tenantcache/tenantcache/internal/wait"
 )
 
 const (
-	// What ristretto's two maps hold for each seat.
-	seatBytes = 110
 	// ristretto hears of an entry's first hits, up to where its counters stop,
 	// and after that of one in sampling.
 	firstHits = 15
-	sampling  = 16
+	sampling  = 64
 )
 
 // Entry is the tier's part of a cached item, which embeds it. S is what the
@@ -55,45 +53,37 @@ type Tier[S any] struct {
 	index   index[S]
 	tenants tenants[S]
 	budget  int64
+	entries atomic.Int64
 	bytes   atomic.Int64 // of entries
 	other   atomic.Int64 // of everything else
 	stamps  atomic.Int64 // the part of other that is ledgers
 	largest atomic.Pointer[Tenant[S]]
 
 	// ristretto panics if it is closed while in use.
-	open   *xsync.RBMutex
-	closed bool
-	seats  *ristretto.Cache[uint64, struct{}]
+	open      *xsync.RBMutex
+	closed    bool
+	seats     atomic.Pointer[seats] // nil until memory is half full
+	allSeated chan struct{}
 
-	unseated chan uint64 // entries owed a seat at the largest tenant's cost
+	// Work for upkeep.
+	cramped  chan struct{} // the index should grow
+	crowded  chan struct{} // ristretto has started
+	unseated chan uint64   // entries owed a seat at the largest tenant's cost
 	stop     chan struct{}
 	wg       sync.WaitGroup
 }
 
 // New returns a Tier that holds about budget bytes.
-func New[S any](budget int64) (*Tier[S], error) {
-	t := &Tier[S]{budget: budget, open: xsync.NewRBMutex(), unseated: make(chan uint64, 4096), stop: make(chan struct{})}
-	t.tenants.init(budget)
-	t.index.init(budget / 256)
-	counters := int64(len(t.index.buckets)) * 4
-	var err error
-	t.seats, err = ristretto.NewCache(&ristretto.Config[uint64, struct{}]{
-		NumCounters: counters, MaxCost: budget, BufferItems: 64, IgnoreInternalCost: true,
-		OnEvict: func(i *ristretto.Item[struct{}]) { t.unseat(i.Key) },
-		OnReject: func(i *ristretto.Item[struct{}]) {
-			// It also rejects the second of two requests for one seat.
-			if _, seated := t.seats.GetTTL(i.Key); !seated {
-				t.unseat(i.Key)
-			}
-		},
-	})
-	if err != nil {
-		return nil, err
+func New[S any](budget int64) *Tier[S] {
+	t := &Tier[S]{
+		budget: budget, open: xsync.NewRBMutex(), allSeated: make(chan struct{}),
+		cramped: make(chan struct{}, 1), crowded: make(chan struct{}, 1), unseated: make(chan uint64, 4096), stop: make(chan struct{}),
 	}
-	const ristrettoBuffers = 320 << 10
-	t.charge(int64(len(t.index.buckets))*8 + counters*4 + ristrettoBuffers)
+	t.tenants.init(budget)
+	t.index.grow(firstBuckets)
+	t.charge(8 * int64(firstBuckets+cap(t.unseated)))
 	t.wg.Go(t.upkeep)
-	return t, nil
+	return t
 }
 
 // Find returns the entry stored under hash, or nil. The caller must check that
@@ -102,12 +92,13 @@ func (t *Tier[S]) Find(hash uint64) *Entry[S] { return t.index.find(hash) }
 
 // Hit notes that e was used.
 func (t *Tier[S]) Hit(e *Entry[S]) {
-	if n := e.hits.Load(); n < firstHits {
-		e.hits.Store(n + 1)
-	} else if rand.Uint32()%sampling != 0 {
-		return
+	first := e.hits.Load() < firstHits
+	if first {
+		e.hits.Add(1)
 	}
-	t.withSeats(func() { t.seats.Get(e.hash) })
+	if t.seats.Load() != nil && (first || rand.Uint32()%sampling == 0) {
+		t.withSeats(func(s *seats) { s.Get(e.hash) })
+	}
 }
 
 // Put stores e, which holds size bytes of heap, unless it is already void or
@@ -140,35 +131,18 @@ func (t *Tier[S]) Put(hash uint64, e *Entry[S], size int64) {
 	if !stored {
 		return
 	}
+	if t.entries.Load() > int64(t.index.size()) {
+		wait.Signal(t.cramped)
+	}
 	t.noteSize(e.Tenant)
-	t.withSeats(func() {
-		t.seats.Get(hash) // a miss counts towards admission too
-		if old != nil && old.cost == e.cost {
-			return
-		}
-		if old != nil {
-			t.seats.Del(hash) // growing in place would evict nothing
-		}
-		t.seat(e)
-	})
-}
-
-// seat asks ristretto for a seat. When ristretto falls behind, the caller
-// waits: a dropped request would leave an entry that nothing evicts.
-func (t *Tier[S]) seat(e *Entry[S]) {
-	for !t.seats.Set(e.hash, struct{}{}, int64(e.cost)) {
-		t.seats.Wait()
-	}
-	if t.bytes.Load() > t.room()+t.budget/16 {
-		t.seats.Wait()
-	}
+	t.admit(e, old)
 }
 
 // Remove drops e, or an entry that has just replaced it.
 func (t *Tier[S]) Remove(e *Entry[S]) {
 	// The seat goes first. The other way round, a Put in between could lose
 	// its seat and keep its entry.
-	t.withSeats(func() { t.seats.Del(e.hash) })
+	t.withSeats(func(s *seats) { s.Del(e.hash) })
 	t.unlink(e.hash)
 }
 
@@ -186,6 +160,7 @@ func (t *Tier[S]) count(e *Entry[S], sign int64) {
 		return
 	}
 	bytes := sign * int64(e.cost)
+	t.entries.Add(sign)
 	t.bytes.Add(bytes)
 	for _, u := range [...]*Usage{e.Table, &e.Tenant.Usage} {
 		u.Entries.Add(sign)
@@ -195,9 +170,12 @@ func (t *Tier[S]) count(e *Entry[S], sign int64) {
 
 // charge takes bytes that are not entries out of the budget.
 func (t *Tier[S]) charge(bytes int64) {
-	if bytes != 0 {
-		t.other.Add(bytes)
-		t.seats.UpdateMaxCost(t.room())
+	if bytes == 0 {
+		return
+	}
+	t.other.Add(bytes)
+	if s := t.seats.Load(); s != nil {
+		s.UpdateMaxCost(t.room())
 	}
 }
 
@@ -206,14 +184,6 @@ func (t *Tier[S]) room() int64 { return max(t.budget-t.other.Load(), t.budget/8)
 
 // Bytes returns the memory in use.
 func (t *Tier[S]) Bytes() int64 { return t.bytes.Load() + t.other.Load() }
-
-func (t *Tier[S]) withSeats(fn func()) {
-	token := t.open.RLock()
-	if !t.closed {
-		fn()
-	}
-	t.open.RUnlock(token)
-}
 
 // Close drops everything and stops the Tier's goroutines. Calls that race with
 // it, or follow it, are safe.
@@ -224,7 +194,10 @@ func (t *Tier[S]) Close() {
 	t.closed = true
 	t.open.Unlock()
 	t.largest.Store(nil)
-	t.seats.Close()
+	t.seats.Load().Close()
+	for e := range t.index.scan(0, 1) {
+		t.unlink(e.hash)
+	}
 	for _, tenant := range t.tenants.byName.All() {
 		t.drop(tenant)
 	}
