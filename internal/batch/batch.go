@@ -9,6 +9,7 @@ package batch
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -50,23 +51,38 @@ type Queue[J any] struct {
 	wg   sync.WaitGroup
 
 	mu      sync.Mutex
-	waiting []*round[J]
-	turns   int // senders that are at work on rounds still within their time
+	rounds  []*round[J] // those not over, oldest first
+	sending int         // how many of them have been taken up
+	timer   *time.Timer // nil, or due no later than the oldest
+	lastLen int         // jobs in the last round taken up
+	turns   int         // senders that are at work on rounds still within their time
 	senders int
 	idle    int
 	closed  bool
 }
 
+// A round is also the context of its Send.
 type round[J any] struct {
 	jobs     []J
 	weight   int
 	deadline time.Time
-	timer    *time.Timer
 	ended    func(error)
-	sending  bool
 	over     bool
 	err      error
 	done     chan struct{}
+}
+
+func (r *round[J]) Deadline() (time.Time, bool) { return r.deadline, true }
+func (r *round[J]) Done() <-chan struct{}       { return r.done }
+func (r *round[J]) Value(any) any               { return nil }
+
+func (r *round[J]) Err() error {
+	select {
+	case <-r.done:
+		return context.DeadlineExceeded
+	default:
+		return nil
+	}
 }
 
 // New returns an empty Queue.
@@ -98,26 +114,28 @@ func (q *Queue[J]) add(job J, weight int) (*round[J], error) {
 	if q.closed {
 		return nil, ErrClosed
 	}
-	if n := len(q.waiting); n == 0 || q.waiting[n-1].weight >= Full {
+	if n := len(q.rounds); n == q.sending || q.rounds[n-1].weight >= Full {
 		if err := q.open(); err != nil {
 			return nil, err
 		}
 	}
-	r := q.waiting[len(q.waiting)-1]
+	r := q.rounds[len(q.rounds)-1]
 	r.jobs = append(r.jobs, job)
 	r.weight += weight
 	return r, nil
 }
 
 func (q *Queue[J]) open() (err error) {
-	r := &round[J]{deadline: time.Now().Add(q.cfg.Timeout), done: make(chan struct{})}
+	r := &round[J]{jobs: make([]J, 0, q.lastLen), deadline: time.Now().Add(q.cfg.Timeout), done: make(chan struct{})}
 	if q.cfg.Allow != nil {
 		if r.ended, err = q.cfg.Allow(); err != nil {
 			return err
 		}
 	}
-	r.timer = time.AfterFunc(q.cfg.Timeout, func() { q.expire(r) })
-	q.waiting = append(q.waiting, r)
+	if q.timer == nil {
+		q.timer = time.AfterFunc(q.cfg.Timeout, q.expire)
+	}
+	q.rounds = append(q.rounds, r)
 	q.dispatch()
 	return nil
 }
@@ -125,7 +143,7 @@ func (q *Queue[J]) open() (err error) {
 // dispatch gives a sender a turn if there is work and room for it.
 func (q *Queue[J]) dispatch() {
 	switch {
-	case len(q.waiting) == 0 || q.turns >= q.cfg.Parallel:
+	case len(q.rounds) == q.sending || q.turns >= q.cfg.Parallel:
 	case q.idle > 0:
 		q.turns++
 		q.idle--
@@ -152,50 +170,70 @@ func (q *Queue[J]) sender() {
 // takeTurn sends rounds until none waits, or one outlasts its time. It holds
 // mu except while sending.
 func (q *Queue[J]) takeTurn() {
-	for len(q.waiting) > 0 {
-		r := q.waiting[0]
-		q.remove(r)
-		r.sending = true
+	for q.gather(); len(q.rounds) > q.sending; q.gather() {
+		r := q.rounds[q.sending]
+		q.sending++
+		q.lastLen = len(r.jobs)
 		q.mu.Unlock()
 
-		ctx, cancel := context.WithDeadline(context.Background(), r.deadline)
-		err := q.cfg.Send(ctx, r.jobs)
-		if err != nil && ctx.Err() != nil {
+		err := q.cfg.Send(r, r.jobs)
+		if err != nil && time.Now().After(r.deadline) {
 			err = ErrTimeout
 		}
-		cancel()
 
 		q.mu.Lock()
 		if r.over {
 			return // expire has passed the turn on
 		}
-		r.end(err)
+		q.end(slices.Index(q.rounds, r), err)
 	}
 	q.turns--
 }
 
-func (q *Queue[J]) expire(r *round[J]) {
+// gather lets the callers that the last round woke join the next, a few times
+// and only while they keep coming. A caller who is alone loses no time.
+func (q *Queue[J]) gather() {
+	for i := 0; i < 4 && len(q.rounds) == q.sending+1; i++ {
+		next := q.rounds[q.sending]
+		jobs := len(next.jobs)
+		if jobs == 1 && q.lastLen <= 1 {
+			return
+		}
+		q.mu.Unlock()
+		runtime.Gosched()
+		q.mu.Lock()
+		if len(next.jobs) == jobs {
+			return
+		}
+	}
+}
+
+// expire ends the rounds that are overdue. One timer serves them all, since
+// setting one may wake a thread.
+func (q *Queue[J]) expire() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if r.over {
-		return
+	for len(q.rounds) > 0 {
+		if left := time.Until(q.rounds[0].deadline); left > 0 {
+			q.timer.Reset(left)
+			q.dispatch()
+			return
+		}
+		if q.sending > 0 {
+			q.turns--
+		}
+		q.end(0, ErrTimeout)
 	}
-	r.end(ErrTimeout)
-	if r.sending {
-		q.turns--
-		q.dispatch()
-	} else {
-		q.remove(r)
-	}
+	q.timer = nil
 }
 
-func (q *Queue[J]) remove(r *round[J]) {
-	q.waiting = slices.DeleteFunc(q.waiting, func(w *round[J]) bool { return w == r })
-}
-
-func (r *round[J]) end(err error) {
+func (q *Queue[J]) end(i int, err error) {
+	r := q.rounds[i]
+	q.rounds = slices.Delete(q.rounds, i, i+1)
+	if i < q.sending {
+		q.sending--
+	}
 	r.over, r.err = true, err
-	r.timer.Stop()
 	if r.ended != nil {
 		r.ended(err)
 	}
@@ -209,10 +247,9 @@ func (q *Queue[J]) Close() {
 	q.mu.Lock()
 	if !q.closed {
 		q.closed = true
-		for _, r := range q.waiting {
-			r.end(ErrClosed)
+		for len(q.rounds) > q.sending {
+			q.end(q.sending, ErrClosed)
 		}
-		q.waiting = nil
 		close(q.wake)
 	}
 	q.mu.Unlock()
