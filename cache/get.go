@@ -42,7 +42,7 @@ func (t *Table[K, V]) GetOrCreateFunc(ctx context.Context, tenant Tenant, key K,
 	if it := t.hit(ctx, tenant, key); it != nil {
 		return t.value(it)
 	}
-	r, err := t.one(ctx, tenant, key, &read[K, V]{load: load})
+	r, err := t.one(ctx, tenant, key, read[K, V]{load: load})
 	return r.Value, err
 }
 
@@ -52,7 +52,7 @@ func (t *Table[K, V]) Read(ctx context.Context, tenant Tenant, key K) (Result[V]
 	if it := t.hit(ctx, tenant, key); it != nil {
 		return t.result(t.inMemory(it))
 	}
-	return t.one(ctx, tenant, key, &read[K, V]{})
+	return t.one(ctx, tenant, key, read[K, V]{})
 }
 
 // Get returns the cached value for key, and whether there is one. A miss
@@ -62,7 +62,7 @@ func (t *Table[K, V]) Get(ctx context.Context, tenant Tenant, key K) (value V, o
 		value, err = t.value(it)
 		return value, err == nil, err
 	}
-	r, err := t.one(ctx, tenant, key, &read[K, V]{cachedOnly: true})
+	r, err := t.one(ctx, tenant, key, read[K, V]{cachedOnly: true})
 	return r.Value, err == nil && r.Source != "", err
 }
 
@@ -86,12 +86,17 @@ func (t *Table[K, V]) ReadMany(ctx context.Context, tenant Tenant, keys []K) (ma
 	return many(ctx, t, tenant, keys, func(r Result[V]) Result[V] { return r })
 }
 
-func (t *Table[K, V]) one(ctx context.Context, tenant Tenant, key K, r *read[K, V]) (Result[V], error) {
-	w := &want[K, V]{key: key}
-	if err := t.fetch(ctx, tenant, r, []*want[K, V]{w}); err != nil || w.item == nil {
+func (t *Table[K, V]) one(ctx context.Context, tenant Tenant, key K, r read[K, V]) (Result[V], error) {
+	call := struct { // in one allocation
+		read  read[K, V]
+		want  want[K, V]
+		wants [1]*want[K, V]
+	}{read: r, want: want[K, V]{key: key}}
+	call.wants[0] = &call.want
+	if err := t.fetch(ctx, tenant, &call.read, call.wants[:]); err != nil || call.want.item == nil {
 		return Result[V]{}, err
 	}
-	return t.result(w.answer)
+	return t.result(call.want.answer)
 }
 
 func many[K comparable, V, R any](ctx context.Context, t *Table[K, V], tenant Tenant, keys []K, pick func(Result[V]) R) (map[K]R, error) {

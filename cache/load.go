@@ -130,11 +130,10 @@ func (t *Table[K, V]) entry(key K, value V, found bool) (remote.Entry, error) {
 		return e, nil
 	}
 
-	data, err := t.values.Encode(value)
-	if err != nil {
+	var err error
+	if e.Value, err = t.values.Encode(value); err != nil {
 		return e, err
 	}
-	e.Value = string(data)
 	if s.Tags != nil {
 		e.Tags = slices.Compact(slices.Sorted(slices.Values(s.Tags(key, value))))
 	}

@@ -1,6 +1,7 @@
 package loader
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -66,8 +67,9 @@ type Group[K comparable, R any] struct {
 
 // A flight is one Run. Group.mu guards started and waiters.
 type flight struct {
+	ctx     context.Context // ends at the time limit, on Close, or with the Run
+	cancel  context.CancelFunc
 	after   <-chan struct{} // a call that it queues behind
-	cancel  context.CancelCauseFunc
 	started bool
 	waiters int
 }
@@ -89,11 +91,13 @@ func (g *Group[K, R]) Start(ctx context.Context, req *Request[K, R]) []*Call[K, 
 	g.mu.Lock()
 	for i, key := range req.Keys {
 		c := g.calls[key]
-		if c == nil || c.finished.Load() || c.flight.abandoned() || req.Deaf && c.flight.started {
+		live := c != nil && !c.finished.Load() && c.flight.ctx.Err() == nil
+		if !live || req.Deaf && c.flight.started {
 			if f == nil || !req.Together {
-				f = &flight{}
+				f = new(flight)
+				f.ctx, f.cancel = g.pool.limited()
 			}
-			if c != nil && c.flight.started {
+			if live {
 				f.after = c.done
 			}
 			c = &Call[K, R]{Key: key, Index: i, flight: f, done: make(chan struct{})}
@@ -109,8 +113,6 @@ func (g *Group[K, R]) Start(ctx context.Context, req *Request[K, R]) []*Call[K, 
 	return calls
 }
 
-func (f *flight) abandoned() bool { return !f.started && f.waiters == 0 }
-
 // runs splits new calls into those of each Run.
 func (req *Request[K, R]) runs(calls []*Call[K, R]) iter.Seq[[]*Call[K, R]] {
 	if req.Together {
@@ -121,33 +123,25 @@ func (req *Request[K, R]) runs(calls []*Call[K, R]) iter.Seq[[]*Call[K, R]] {
 
 func (g *Group[K, R]) launch(req *Request[K, R], calls []*Call[K, R]) {
 	f := calls[0].flight
-	ctx, cancel := context.WithCancelCause(g.pool.ctx)
-	f.cancel = cancel // read only once all waiters have left, of whom the caller is one
 	end := func(err error) {
-		cancel(err)
+		failAll(calls, err)
+		f.cancel()
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		for _, c := range calls {
-			c.Fail(err)
 			if g.calls[c.Key] == c {
 				delete(g.calls, c.Key)
 			}
 		}
 	}
 	Guard(func() {
-		ctx, stop := context.WithTimeoutCause(ctx, g.pool.timeout, errTimeout)
-		loadCtx := req.Context(ctx)
-		// The waiters need not wait for a loader that ignores its context.
-		unwatch := context.AfterFunc(ctx, func() { end(context.Cause(ctx)) })
+		ctx := req.Context(f.ctx)
 		if err := g.pool.Go(func(context.Context) {
-			defer stop()
-			defer end(errNoResult)
-			defer unwatch()
-			if err := g.fly(loadCtx, req, calls); err != nil {
-				end(err)
-			}
+			err := errNoResult
+			defer func() { end(err) }()
+			err = cmp.Or(g.fly(ctx, req, calls), err)
 		}); err != nil {
-			stop()
+			end(err)
 		}
 	}, end)
 }
@@ -165,13 +159,11 @@ func (g *Group[K, R]) fly(ctx context.Context, req *Request[K, R], calls []*Call
 	}
 	defer g.pool.limiter.release(slot)
 	g.mu.Lock()
-	abandoned := f.abandoned()
-	f.started = !abandoned
+	f.started = true
 	g.mu.Unlock()
-	if abandoned {
-		return errAbandoned
+	if f.ctx.Err() == nil {
+		g.run(ctx, nil, req, calls)
 	}
-	g.run(ctx, nil, req, calls)
 	return context.Cause(ctx)
 }
 
@@ -182,8 +174,8 @@ func (g *Group[K, R]) Leave(calls []*Call[K, R]) {
 	defer g.mu.Unlock()
 	for _, c := range calls {
 		if f := c.flight; f != nil {
-			if f.waiters--; f.abandoned() {
-				f.cancel(errAbandoned)
+			if f.waiters--; f.waiters == 0 && !f.started {
+				f.cancel()
 			}
 		}
 	}
@@ -208,8 +200,16 @@ func (c *Call[K, R]) Done() <-chan struct{} { return c.done }
 
 // Wait returns the call's result, or the error of ctx if that ends first.
 func (c *Call[K, R]) Wait(ctx context.Context) (R, error) {
+	if c.flight == nil {
+		return c.result, c.err // nested, and so finished
+	}
 	select {
 	case <-c.done:
+		return c.result, c.err
+	case <-c.flight.ctx.Done():
+		// Nobody need wait for a loader that ignores its context.
+		c.Fail(context.Cause(c.flight.ctx))
+		<-c.done
 		return c.result, c.err
 	case <-ctx.Done():
 		var zero R

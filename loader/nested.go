@@ -58,7 +58,7 @@ func (g *Group[K, R]) nest(outer context.Context, parent *frame, req *Request[K,
 	for i, key := range req.Keys {
 		calls[i] = &Call[K, R]{Key: key, Index: i, done: make(chan struct{})}
 	}
-	ctx, cancel := context.WithTimeoutCause(g.pool.ctx, g.pool.timeout, errTimeout)
+	ctx, cancel := g.pool.limited()
 	defer cancel()
 	defer context.AfterFunc(outer, cancel)()
 	loadCtx := req.Context(ctx)

@@ -23,8 +23,7 @@ var (
 	// ErrCycle means that a load needs its own result, or nests too deeply.
 	ErrCycle = errors.New("tenantcache: loaders read each other in a cycle")
 
-	errTimeout   = fmt.Errorf("tenantcache: the load outlasted its time limit: %w", context.DeadlineExceeded)
-	errAbandoned = errors.New("tenantcache: nobody waits for the load")
+	errTimeout = fmt.Errorf("tenantcache: the load outlasted its time limit: %w", context.DeadlineExceeded)
 )
 
 // Config describes a Pool.
@@ -70,6 +69,11 @@ func (p *Pool) Go(fn func(context.Context)) error {
 		p.wg.Go(func() { p.worker(fn) })
 	}
 	return nil
+}
+
+// limited returns a load's fresh context.
+func (p *Pool) limited() (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(p.ctx, p.timeout, errTimeout)
 }
 
 // worker stays for more work, since growing a new goroutine's stack would

@@ -58,8 +58,8 @@ func (c *Codec[V]) Fingerprint() uint64 { return c.plan.fingerprint }
 // holder could change.
 func (c *Codec[V]) Mutable() bool { return c.plan.root.mutable }
 
-// Encode returns v as bytes that belong to the caller.
-func (c *Codec[V]) Encode(v V) (data []byte, err error) {
+// Encode returns the bytes of v.
+func (c *Codec[V]) Encode(v V) (data string, err error) {
 	defer catch(&err)
 	w, root := c.begin()
 	*root = v

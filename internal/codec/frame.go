@@ -43,7 +43,7 @@ func framePrefix(root *node) string {
 }
 
 // frame returns the encoding of w.body.
-func (w *walker) frame() []byte {
+func (w *walker) frame() string {
 	body, flag := w.body, byte(flagPlain)
 	limit(len(body))
 	if len(body) >= compressFrom {
@@ -62,7 +62,11 @@ func (w *walker) frame() []byte {
 	if flag == flagSnappy {
 		head = msgp.AppendBytesHeader(head, uint32(len(body)))
 	}
-	return append(append(make([]byte, 0, len(head)+len(body)), head...), body...)
+	var data strings.Builder
+	data.Grow(len(head) + len(body))
+	data.Write(head)
+	data.Write(body)
+	return data.String()
 }
 
 // readHead checks that data is of the plan's shape, gives each slab's length

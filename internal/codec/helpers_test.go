@@ -28,7 +28,7 @@ func encode[V any](t testing.TB, c *codec.Codec[V], v V) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return string(data)
+	return data
 }
 
 func decode[V any](t testing.TB, c *codec.Codec[V], data string) V {
