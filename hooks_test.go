@@ -106,3 +106,34 @@ func (sendTwice) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Proce
 		return next(ctx, cmds)
 	}
 }
+
+// beforeSending is a hook that is shown each command with a given argument,
+// and told whether it goes alone or in a pipeline.
+type beforeSending struct {
+	arg string
+	see func(cmd redis.Cmder, alone bool)
+}
+
+func (h beforeSending) show(alone bool, cmds ...redis.Cmder) {
+	for _, cmd := range cmds {
+		if slices.ContainsFunc(cmd.Args(), func(arg any) bool { return arg == h.arg }) {
+			h.see(cmd, alone)
+		}
+	}
+}
+
+func (beforeSending) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (h beforeSending) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		h.show(true, cmd)
+		return next(ctx, cmd)
+	}
+}
+
+func (h beforeSending) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		h.show(false, cmds...)
+		return next(ctx, cmds)
+	}
+}

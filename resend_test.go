@@ -3,6 +3,7 @@ package tenantcache_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/tenantcache/tenantcache/cache"
 	"github.com/tenantcache/tenantcache/internal/fixture"
+	"github.com/tenantcache/tenantcache/internal/redistest"
 )
 
 func TestEveryScriptMayRunTwice(t *testing.T) {
@@ -102,4 +104,43 @@ func TestRequestsThatArriveAgainLater(t *testing.T) {
 		}
 		fixture.Must(t, reader.Close()) // or the writer's Close would wait for it too
 	})
+}
+
+// The change of the keys and its announcement share a round trip. If the first
+// must be repeated, a node may meanwhile have fetched the old entry again.
+func TestAnAnnouncementThatRanBeforeItsChangeIsRepeated(t *testing.T) {
+	t.Parallel()
+	for _, cause := range []string{"a forgotten script", "a version that the writer does not know"} {
+		t.Run(cause, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t)
+			reader, rdb := s.node(), s.server.Client()
+			fixture.Must(t, reader.Bump(promptly(t), "other", cache.PermissionVersion)) // so that Redis knows the scripts
+			reader.Warm("acme", 100, "admin")
+
+			repeating, proceed := make(chan struct{}, 10), make(chan struct{})
+			rdb.AddHook(beforeSending{"tenant:{acme}:@version", func(cmd redis.Cmder, alone bool) {
+				if alone {
+					repeating <- struct{}{}
+					<-proceed
+				} else if cause == "a forgotten script" {
+					cmd.Args()[1] = strings.Repeat("0", 40)
+				}
+			}})
+			writer := s.start(steadyConfig(rdb))
+			var target cache.Target = cache.PermissionVersion
+			if cause != "a forgotten script" {
+				target = writer.Roles.Keys(100)
+			}
+			s.db.Set("acme", 100, "viewer")
+			done := make(chan error, 1)
+			go func() { done <- writer.Invalidate(promptly(t), "acme", target) }()
+
+			<-repeating
+			redistest.Eventually(t, func() bool { return reader.Want("acme", 100, "admin") == cache.FromRedis })
+			close(proceed)
+			fixture.Must(t, <-done)
+			reader.Want("acme", 100, "viewer")
+		})
+	}
 }

@@ -104,12 +104,18 @@ func (c *Cache) open(client *server.Client) *backend {
 	b.store = remote.New(remote.Config{
 		Client: client, Keys: c.keys, Lease: c.cfg.Lease,
 		Timeout: c.cfg.RedisTimeout, RevokeTimeout: c.cfg.invalidationTimeout(),
+		Known: func(tenant string) *remote.Tenant {
+			if t := c.memory.Known(tenant); t != nil {
+				return t.State.redis
+			}
+			return nil
+		},
 	})
 	b.store.KeepFor(c.longest)
 	b.store.WatchPrimaries(reset)
 	b.bus = invalidation.New(invalidation.Config{
 		Client: client, Control: c.keys.Control(), Lease: c.cfg.Lease, Timeout: c.cfg.invalidationTimeout(), Log: c.log,
-		Revoke: b.store.Revoke, Apply: c.apply, Reset: reset,
+		Store: b.store, Apply: c.apply, Reset: reset,
 	}, &b.lease)
 	return b
 }

@@ -38,12 +38,19 @@ type Config struct {
 	Timeout time.Duration
 	Log     *ratelog.Logger
 
-	// Revoke makes a change true in Redis, before it is announced.
-	Revoke func(context.Context, version.Change) error
+	Store Store
 	// Apply makes a change true in this node's memory. It must be quick.
 	Apply func(version.Change)
 	// Reset drops all that this node holds, when it cannot tell what it missed.
 	Reset func()
+}
+
+// Store makes changes true in Redis, before they are announced.
+type Store interface {
+	Revoke(context.Context, version.Change) error
+	// Attempt returns a first try at several, for the bus to send. After that,
+	// rest gives nil for a change that it made true, and else a function that will.
+	Attempt([]version.Change) (call *server.Call, rest func(i int) func(context.Context) error)
 }
 
 // Bus is one node's part in the invalidations of one Redis backend.

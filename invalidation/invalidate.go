@@ -6,6 +6,7 @@ import (
 
 	"github.com/tenantcache/tenantcache/internal/batch"
 	"github.com/tenantcache/tenantcache/internal/server"
+	"github.com/tenantcache/tenantcache/internal/wait"
 	"github.com/tenantcache/tenantcache/version"
 )
 
@@ -25,16 +26,12 @@ func (b *Bus) Invalidate(ctx context.Context, c version.Change) error {
 func (b *Bus) invalidate(ctx context.Context, c version.Change) error {
 	steps, cancel := context.WithTimeoutCause(ctx, b.cfg.Timeout, batch.ErrTimeout)
 	defer cancel()
-	// Redis first: a node that drops its copy must not find the old one there.
-	if err := b.cfg.Revoke(steps, c); err != nil {
-		return fmt.Errorf("changing the keys: %w", err)
-	}
-	a := &announcing{change: c}
-	if err := b.announcements.Do(steps, a, c.Len()); err != nil {
-		return fmt.Errorf("announcing: %w", err)
+	t, err := b.change(steps, c)
+	if err != nil {
+		return err
 	}
 	select {
-	case <-a.ticket.done:
+	case <-t.done:
 		return nil
 	case <-ctx.Done():
 		return fmt.Errorf("waiting for the other nodes: %w", ctx.Err())
@@ -43,9 +40,35 @@ func (b *Bus) invalidate(ctx context.Context, c version.Change) error {
 	}
 }
 
+// change changes the keys and then announces it: a node that drops its copy
+// must not find the old one in Redis. On one server both usually fit into one
+// round trip. If the keys' part of that fails, the announcement does no harm.
+func (b *Bus) change(ctx context.Context, c version.Change) (*ticket, error) {
+	revoke := func(ctx context.Context) error { return b.cfg.Store.Revoke(ctx, c) }
+	if !b.cfg.Client.Sharded() {
+		a := &announcing{change: c, revoke: revoke}
+		if t, err := b.send(ctx, a); err != nil || a.revoke == nil {
+			return t, err
+		}
+		revoke = a.revoke
+	}
+	if err := revoke(ctx); err != nil {
+		return nil, fmt.Errorf("changing the keys: %w", err)
+	}
+	return b.send(ctx, &announcing{change: c})
+}
+
 type announcing struct {
 	change version.Change
+	revoke func(context.Context) error // what remains to be done to the keys, if anything
 	ticket *ticket
+}
+
+func (b *Bus) send(ctx context.Context, a *announcing) (*ticket, error) {
+	if err := b.announcements.Do(ctx, a, a.change.Len()); err != nil {
+		return nil, fmt.Errorf("announcing: %w", err)
+	}
+	return a.ticket, nil
 }
 
 // announce makes one announcement of all the changes that have queued.
@@ -55,14 +78,43 @@ func (b *Bus) announce(ctx context.Context, queued []*announcing) error {
 		changes = a.change.Append(changes)
 	}
 	call := &server.Call{Script: announceScript, Keys: b.keys[:2], Args: []any{b.node, b.longest.Load(), b.channel, changes}}
-	if b.cfg.Client.RunDurably(ctx, call); call.Err != nil {
+	if b.revokeAndRun(ctx, queued, call); call.Err != nil {
 		return call.Err
 	}
 	record := parseRecord(call.Reply)
-	b.hear(Announcement{Mark: record.Mark, Previous: server.Number(call.Reply, 2), Origin: b.node, Changes: string(changes)})
+	own := Announcement{Mark: record.Mark, Previous: server.Number(call.Reply, 2), Origin: b.node, Changes: string(changes)}
+	// Here a gap is usually another node's announcement, already on its way.
+	if subscribed, _ := b.sub.state(); !b.hear(own) && !subscribed {
+		wait.Signal(b.kick)
+	}
 	t := b.issue(record)
 	for _, a := range queued {
 		a.ticket = t
 	}
 	return nil
+}
+
+// revokeAndRun sends announcement behind a try at the keys that are yet to change.
+func (b *Bus) revokeAndRun(ctx context.Context, queued []*announcing, announcement *server.Call) {
+	var unrevoked []*announcing
+	var changes []version.Change
+	for _, a := range queued {
+		if a.revoke != nil {
+			unrevoked, changes = append(unrevoked, a), append(changes, a.change)
+		}
+	}
+	if changes == nil {
+		b.cfg.Client.RunDurably(ctx, announcement)
+		return
+	}
+	attempt, rest := b.cfg.Store.Attempt(changes)
+	// A proxy that shards could run the two out of order. With this key it refuses instead.
+	attempt.Keys = append(attempt.Keys, b.cfg.Control)
+	b.cfg.Client.RunDurably(ctx, attempt, announcement)
+	if attempt.WithSource && !announcement.WithSource {
+		return // it was sent again by itself, and so ran second
+	}
+	for i, a := range unrevoked {
+		a.revoke = rest(i)
+	}
 }

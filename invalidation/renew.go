@@ -119,13 +119,11 @@ func (b *Bus) catchUp(from, head Mark, missed []any) {
 	}
 }
 
-// hear takes an announcement that did not come from the log.
-func (b *Bus) hear(a Announcement) {
+// hear is apply for an announcement that did not come from the log.
+func (b *Bus) hear(a Announcement) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.apply(a) {
-		wait.Signal(b.kick)
-	}
+	return b.apply(a)
 }
 
 // apply applies a if it is the next one, and reports false on a gap. The

@@ -98,10 +98,8 @@ func (b *Bus) message(m *redis.Message) {
 		if node, mark, ok := parseAck(m.Payload); ok {
 			b.tickets.ack(node, mark)
 		}
-	} else if a, err := ParseAnnouncement(m.Payload); err == nil {
-		b.hear(a)
-	} else {
-		wait.Signal(b.kick) // the log will tell if it mattered
+	} else if a, err := ParseAnnouncement(m.Payload); err != nil || !b.hear(a) {
+		wait.Signal(b.kick) // the log will tell what was missed
 	}
 }
 

@@ -2,9 +2,6 @@ package remote
 
 import (
 	"context"
-	"encoding/binary"
-	"encoding/hex"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -16,13 +13,9 @@ import (
 // Claim is the right to fill one key. An invalidation takes it away.
 type Claim struct {
 	key, token string
-	*grant
-	outcome any // the settle script's last argument
-	life    time.Duration
-}
+	outcome    any // the settle script's last argument
+	life       time.Duration
 
-// A grant is what the claims of one request share.
-type grant struct {
 	fingerprint, wide uint64
 	tagSet, tagClock  int64
 	// Redis's clock read redisAt no later than this node's read grantedAt.
@@ -48,40 +41,34 @@ func (t *Tenant) Claim(ctx context.Context, tb *Table, slots []*Slot, keep bool)
 }
 
 func (t *Tenant) claim(ctx context.Context, tb *Table, h *hint, slots []*Slot, keep bool) (bool, error) {
-	j := &job{script: claimScript, keys: append(make([]string, 0, 3+len(slots)), h.keys[:]...)}
-	mode := ""
+	j := &job{script: claimScript, lead: &h.claim, keys: t.appendKeys(make([]string, 0, len(slots)), tb, h, slots)}
 	if tb.Tagged {
-		mode, j.keys = "t", append(j.keys, t.root.Tags())
+		j.lead = &lead{keys: append(slices.Clip(h.claim.keys), t.root.Tags()), args: h.claim.args}
 	}
-	if keep {
-		mode += "k"
+	j.args = make([]any, len(slots))
+	for i, s := range slots {
+		if j.args[i] = s.head; keep && s.head != "" {
+			j.args[i] = s.head + "k"
+		}
 	}
-	first := len(j.keys)
-	j.keys = t.appendKeys(j.keys, tb, h, slots)
-	// By the nonce, a request that go-redis sent twice knows its own claim.
-	nonce := hex.EncodeToString(binary.LittleEndian.AppendUint64(nil, rand.Uint64()))
-	j.args = append(make([]any, 0, 5+len(slots)), string(h.wide), string(h.named), t.store.cfg.Lease.Milliseconds(), mode, nonce)
-	for _, s := range slots {
-		j.args = append(j.args, s.head)
-	}
-	if err := t.do(ctx, j, len(j.keys)); err != nil || len(j.reply) == 0 {
+	if err := t.do(ctx, j, 3+len(slots)); err != nil || len(j.reply) == 0 {
 		return false, err
 	}
 
-	g := &grant{
-		fingerprint: tb.Fingerprint, wide: h.wideNumber,
-		tagSet: server.Number(j.reply, 1), tagClock: server.Number(j.reply, 2),
-		grantedAt: mono.Now(), redisAt: server.Number(j.reply, 0),
-	}
+	now, tagSet, tagClock := mono.Now(), server.Number(j.shared, 0), server.Number(j.shared, 1)
 	for i, s := range slots {
-		claim, entry := split(server.Text(j.reply, 3+i))
+		claim, entry := split(server.Text(j.reply, i))
 		s.see(tb, h, entry)
 		switch {
 		case claim == "":
-		case claimNonce(claim) == nonce:
-			s.Claim = &Claim{key: j.keys[first+i], token: claim[:tokenBytes], grant: g, outcome: "release"}
+		case claimNonce(claim) == j.nonce: // also if go-redis sent the request twice
+			s.Claim = &Claim{
+				key: j.keys[i], token: claim[:tokenBytes], outcome: "release",
+				fingerprint: tb.Fingerprint, wide: h.wideNumber, tagSet: tagSet, tagClock: tagClock,
+				grantedAt: now, redisAt: claimMinted(claim),
+			}
 		default:
-			s.Busy, s.Doomed = true, claimTagClock(claim) != server.Text(j.reply, 2)
+			s.Busy, s.Doomed = true, claimTagClock(claim) != tagClock
 		}
 	}
 	return true, nil
@@ -134,10 +121,13 @@ func (t *Tenant) Settle(claims []*Claim, patience time.Duration) error {
 	return t.settle(ctx, claims, func(c *Claim) (any, time.Duration) { return c.outcome, c.life })
 }
 
+// All settling jobs of a round trip can be one.
+var settling lead
+
 func (t *Tenant) settle(ctx context.Context, claims []*Claim, how func(*Claim) (any, time.Duration)) error {
 	const bytesPerWeight = 2048
 	for len(claims) > 0 {
-		j, weight := &job{script: settleScript}, 0
+		j, weight := &job{script: settleScript, lead: &settling, args: make([]any, 0, 3*min(len(claims), chunk))}, 0
 		for ; len(claims) > 0 && weight < chunk*4; claims = claims[1:] {
 			c := claims[0]
 			outcome, life := how(c)

@@ -1,66 +1,52 @@
--- Claims the right to fill entries, and returns what each key then holds.
+-- Claims the right to fill entries. Returns a value for each key: the id and
+-- the clock of the tags, or zeros, for the first ones, and then what each entry's
+-- key holds. entry.go describes the bytes.
 -- Keys: the tenant-wide version, the named version, the tags if the table has
 -- any, the entries.
--- Arguments: the two versions expected, the claim's life in milliseconds, the
--- mode, a nonce, and for each entry the head of one that may be replaced.
--- The mode has "t" for a tagged table, and "k" to keep a replaced entry
--- readable behind the claim. entry.go describes the bytes.
+-- Arguments: the two versions expected, joined; for each entry the head of one
+-- that may be replaced, followed by "k" to keep that readable behind the claim.
 
-local versions = {}
-local function current(key)
-  versions[key] = versions[key] or peek(key)
-  return versions[key]
-end
+-- The time in the token tells a late copy of this request from this one.
+local minted, deadline = digits(now()), digits(now() + lease * 1000)
+local untagged = nonce .. minted .. '0000000000000000' .. deadline
 
-local minted
-local deadlines = {}
-
-local function take(key, claim, life, replaceable, keepEntry)
-  local ok, held = pcall(redis.call, 'SET', key, claim, 'NX', 'GET', 'PX', life)
-  if ok and not held then
-    return claim
-  end
-  local entry = ''
-  if ok and type(held) == 'string' then
-    entry = held
-    if string.sub(held, 1, 1) == 'C' then
-      local sameWide = string.sub(held, 1, 17) == string.sub(claim, 1, 17)
-      if sameWide and (tonumber(string.sub(held, 66, 81)) or 0) > now() then
-        return held
+local function take(key, claim, replaceable)
+  local entry = held[key]
+  if entry then
+    if string.sub(entry, 1, 1) == 'C' then
+      local sameWide = string.sub(entry, 1, 17) == string.sub(claim, 1, 17)
+      if sameWide and (tonumber(string.sub(entry, 66, 81)) or 0) > now() then
+        return entry
       end
-      entry = string.sub(held, 82)
+      entry = string.sub(entry, 82)
     end
-    if entry ~= '' and string.sub(entry, 1, 10) ~= replaceable then
+    local head = string.sub(entry, 1, 10)
+    if entry ~= '' and replaceable == head .. 'k' then
+      set(key, claim .. entry, 'KEEPTTL')
+      redis.call('PEXPIRE', key, lease, 'GT')
+      return held[key]
+    elseif entry ~= '' and replaceable ~= head then
       return entry
     end
   end
-  if keepEntry and entry ~= '' then
-    redis.call('SET', key, claim .. entry, 'KEEPTTL')
-    redis.call('PEXPIRE', key, life, 'GT')
-    return claim .. entry
-  end
-  redis.call('SET', key, claim, 'PX', life)
+  set(key, claim, 'PX', lease)
   return claim
 end
 
-return each(function(k, last, a)
-  local wide, life, mode = ARGV[a], ARGV[a + 2], ARGV[a + 3]
-  if current(KEYS[k]) ~= wide or current(KEYS[k + 1]) ~= ARGV[a + 1] then
+readAll()
+return each(function(k, last, a, lastArg)
+  local wide, named = held[KEYS[k]], held[KEYS[k + 1]]
+  if not (wide and named) or wide .. named ~= ARGV[a] then
     return {}
   end
-  local first, id, clock = k + 2, '', '0000000000000000'
-  if string.find(mode, 't', 1, true) then
-    local i, c = tagClock(KEYS[first])
-    first, id, clock = first + 1, digits(i), digits(c)
+  local first, reply, ending = last - (lastArg - a) + 1, {0, 0, 0}, untagged
+  if first > k + 2 then
+    local id, clock = tagClock(KEYS[k + 2])
+    reply[1], reply[2], ending = digits(id), digits(clock), nonce .. minted .. digits(clock) .. deadline
   end
-  -- The time in the token tells a late copy of this request from this one.
-  minted = minted or digits(now())
-  deadlines[life] = deadlines[life] or digits(now() + life * 1000)
-  local claim = 'C' .. string.sub(wide, 1, 16) .. ARGV[a + 4] .. minted .. clock .. deadlines[life]
-  local keepEntry = string.find(mode, 'k', 1, true)
-  local reply = {minted, id, clock}
+  local claim = 'C' .. string.sub(wide, 1, 16) .. ending
   for i = first, last do
-    reply[#reply + 1] = take(KEYS[i], claim, life, ARGV[a + 5 + i - first], keepEntry)
+    reply[i - k + 1] = take(KEYS[i], claim, ARGV[a + 1 + i - first])
   end
   return reply
 end)

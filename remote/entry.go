@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/tenantcache/tenantcache/version"
 )
 
 // An entry's key holds a claim, an entry, or a claim followed by the entry
@@ -105,8 +107,15 @@ func split(held string) (claim, entry string) {
 	return held[:claimBytes], held[claimBytes:]
 }
 
-func claimNonce(claim string) string    { return claim[17:33] }
-func claimTagClock(claim string) string { return claim[49:tokenBytes] }
+func claimNonce(claim string) string   { return claim[17:33] }
+func claimMinted(claim string) int64   { return claimNumber(claim, 33) }
+func claimTagClock(claim string) int64 { return claimNumber(claim, 49) }
+func claimDeadline(claim string) int64 { return claimNumber(claim, tokenBytes) }
+
+// claimNumber gives 0 for a damaged claim.
+func claimNumber(claim string, at int) int64 {
+	return int64(version.Value(claim[at:]).Number())
+}
 
 type reader struct {
 	rest  string

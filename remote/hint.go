@@ -33,7 +33,8 @@ func (s *Store) Tenant(name string) *Tenant {
 // A hint is what a tenant's versions were when last asked.
 type hint struct {
 	name        string
-	keys        [2]string // of wide and named
+	read        lead // the keys of wide and named
+	claim       lead // the same, with the values expected
 	wide, named version.Value
 	wideNumber  uint64
 	era         uint64
@@ -66,11 +67,8 @@ func (t *Tenant) hint(ctx context.Context, name string) (*hint, error) {
 }
 
 func (t *Tenant) ask(ctx context.Context, name string) (*hint, error) {
-	h := &hint{
-		name: name, keys: [2]string{t.root.Wide(), t.root.Version(name)},
-		era: t.store.era.Load(), askedAt: mono.Now(),
-	}
-	j := &job{script: hintScript, keys: h.keys[:]}
+	h := &hint{name: name, era: t.store.era.Load(), askedAt: mono.Now()}
+	j := &job{script: hintScript, keys: []string{t.root.Wide(), t.root.Version(name)}}
 	if err := t.do(ctx, j, 2); err != nil {
 		return nil, err
 	}
@@ -79,6 +77,7 @@ func (t *Tenant) ask(ctx context.Context, name string) (*hint, error) {
 	if h.wideNumber == 0 || h.named == "" {
 		return nil, errShortReply
 	}
+	h.read, h.claim = lead{keys: j.keys}, lead{keys: j.keys, args: []any{string(h.wide + h.named)}}
 	// A racing update may be lost, which costs a round trip later.
 	hints := []*hint{h}
 	for _, other := range t.known() {
@@ -131,4 +130,4 @@ func (t *Tenant) do(ctx context.Context, j *job, weight int) error {
 }
 
 // Bytes estimates the heap that t holds, with one hint.
-func (t *Tenant) Bytes() int64 { return 360 + 3*int64(len(t.root)) }
+func (t *Tenant) Bytes() int64 { return 520 + 3*int64(len(t.root)) }

@@ -1,17 +1,18 @@
 -- Returns a tenant's versions, creating missing ones.
 -- Keys: the tenant-wide version, a named version.
+readAll()
 return each(function(k)
-  local wide, named = peek(KEYS[k]), peek(KEYS[k + 1])
+  local wide, named = KEYS[k], KEYS[k + 1]
   -- Another server may have lost invalidations, so none of its entries count.
   local here = identity()
-  if not number(wide) or (here ~= '' and string.sub(wide, 17) ~= '@' .. here) then
-    wide = advance(KEYS[k], wide, '@' .. here, keep)
+  if not number(held[wide]) or (here ~= '' and string.sub(held[wide], 17) ~= '@' .. here) then
+    set(wide, after(held[wide]) .. '@' .. here, 'PX', keep)
   end
-  if not number(named) then
-    named = advance(KEYS[k + 1], named, '', keep)
+  if not number(held[named]) then
+    set(named, after(held[named]), 'PX', keep)
   end
   -- Being writes, these also fail on a replica, which so hands out no hints.
-  redis.call('PEXPIRE', KEYS[k], keep, 'GT')
-  redis.call('PEXPIRE', KEYS[k + 1], keep, 'GT')
-  return {wide, named, digits(now())}
+  redis.call('PEXPIRE', wide, keep, 'GT')
+  redis.call('PEXPIRE', named, keep, 'GT')
+  return {held[wide], held[named], digits(now())}
 end)

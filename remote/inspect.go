@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -115,8 +114,7 @@ func (s *Store) Inspect(ctx context.Context, tenant string, k EntryKey, versions
 
 	claim, data := split(server.Text(j.reply, 0))
 	if claim != "" {
-		deadline, _ := strconv.ParseInt(claim[tokenBytes:], 10, 64) // a damaged claim has run out
-		in.Claimed = deadline > in.Now
+		in.Claimed = claimDeadline(claim) > in.Now
 	}
 	if data == "" {
 		return in, nil

@@ -24,20 +24,6 @@ type lane struct {
 	breaker *gobreaker.TwoStepCircuitBreaker[struct{}]
 }
 
-// A job is one caller's part of a round trip.
-type job struct {
-	script *server.Script // nil reads keys
-	root   Root
-	keys   []string
-	args   []any
-	// A read with a hint also reads the hint's version keys, in the same step.
-	hint *hint
-
-	reply    []any
-	versions []any
-	err      error
-}
-
 func (s *Store) newLane() *lane {
 	l := &lane{breaker: gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
 		Timeout:     openFor,
@@ -78,18 +64,6 @@ func (j *job) do(ctx context.Context, q *batch.Queue[*job], weight int) error {
 	return j.err
 }
 
-// A group is the jobs that share one command.
-type group struct {
-	server.Call
-	members  []member
-	versions map[*hint]int // where each hint's version keys are in a read
-}
-
-type member struct {
-	*job
-	at, versionsAt int
-}
-
 // send makes one command of all jobs of a kind; on a cluster, of a kind and a
 // tenant. It returns an error only if Redis is in trouble.
 func (s *Store) send(ctx context.Context, jobs []*job, revoking bool) (trouble error) {
@@ -97,24 +71,20 @@ func (s *Store) send(ctx context.Context, jobs []*job, revoking bool) (trouble e
 		script *server.Script
 		root   Root
 	}
-	groups := make(map[kind]*group)
-	var calls []*server.Call
+	kinds := make(map[kind][]*job)
 	for _, j := range jobs {
 		k := kind{script: j.script}
 		if s.cfg.Client.Sharded() {
 			k.root = j.root
+		} else if kinds[k] == nil {
+			kinds[k] = make([]*job, 0, len(jobs))
 		}
-		g := groups[k]
-		if g == nil {
-			g = &group{Call: server.Call{Script: j.script}}
-			if j.script != nil {
-				g.Args = []any{s.keep.Load()}
-			} else if revoking || !s.cfg.Client.ReadsPrimary {
-				g.Script = readScript
-			}
-			groups[k], calls = g, append(calls, &g.Call)
-		}
-		g.add(j)
+		kinds[k] = append(kinds[k], j)
+	}
+	groups, calls := make([]*group, 0, len(kinds)), make([]*server.Call, 0, len(kinds))
+	for _, jobs := range kinds {
+		g := s.group(jobs)
+		groups, calls = append(groups, g), append(calls, &g.Call)
 	}
 
 	if revoking {
@@ -137,39 +107,4 @@ func (s *Store) send(ctx context.Context, jobs []*job, revoking bool) (trouble e
 		return nil
 	}
 	return trouble
-}
-
-func (g *group) add(j *job) {
-	m := member{job: j}
-	if j.script != nil {
-		g.Args = append(append(g.Args, len(j.keys), len(j.args)), j.args...)
-	} else if j.hint != nil {
-		at, ok := g.versions[j.hint]
-		if !ok {
-			if g.versions == nil {
-				g.versions = make(map[*hint]int)
-			}
-			at, g.versions[j.hint] = len(g.Keys), len(g.Keys)
-			g.Keys = append(g.Keys, j.hint.keys[:]...)
-		}
-		m.versionsAt = at
-	}
-	m.at = len(g.Keys)
-	g.Keys = append(g.Keys, j.keys...)
-	g.members = append(g.members, m)
-}
-
-func (g *group) deliver() {
-	for i, m := range g.members {
-		switch {
-		case g.Err != nil:
-			m.err = g.Err
-		case m.script != nil:
-			m.reply = server.List(g.Reply, i)
-		case len(g.Reply) != len(g.Keys):
-			m.err = errShortReply
-		default:
-			m.reply, m.versions = g.Reply[m.at:m.at+len(m.keys)], g.Reply[m.versionsAt:]
-		}
-	}
 }

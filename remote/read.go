@@ -51,11 +51,11 @@ type Slot struct {
 func (t *Tenant) Read(ctx context.Context, tb *Table, slots []*Slot) error {
 	for part := range slices.Chunk(slots, chunk) {
 		err := t.withHint(ctx, tb.Version, func(h *hint) (bool, error) {
-			j := &job{hint: h, keys: t.appendKeys(make([]string, 0, len(part)), tb, h, part)}
+			j := &job{lead: &h.read, keys: t.appendKeys(make([]string, 0, len(part)), tb, h, part)}
 			if err := t.do(ctx, j, len(part)+2); err != nil {
 				return false, err
 			}
-			if server.Text(j.versions, 0) != string(h.wide) || server.Text(j.versions, 1) != string(h.named) {
+			if server.Text(j.shared, 0) != string(h.wide) || server.Text(j.shared, 1) != string(h.named) {
 				return false, nil
 			}
 			for i, s := range part {

@@ -37,6 +37,9 @@ type Config struct {
 	// Lease is how long a claim outlives its holder. A cluster's primaries are
 	// looked at four times in each.
 	Lease time.Duration
+	// Known, if set, gives the Tenant that the node reads with, or nil. Its
+	// hints save an invalidation of keys a round trip.
+	Known func(tenant string) *Tenant
 }
 
 // Store is one Redis backend.

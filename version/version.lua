@@ -5,14 +5,7 @@ local function number(value)
   return value and tonumber(string.match(value, '^%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d') or '')
 end
 
--- Replaces the version old, which may be missing, by one never used before.
-local function advance(key, old, suffix, keep)
-  local value = digits(math.max(now(), (number(old) or 0) + 1)) .. suffix
-  redis.call('SET', key, value, 'PX', keep)
-  return value
-end
-
--- MGET, unlike GET, does not fail on a key of another type.
-local function peek(key)
-  return redis.call('MGET', key)[1]
+-- Returns a version never used before, to follow old, which may be missing.
+local function after(old)
+  return digits(math.max(now(), (number(old) or 0) + 1))
 end

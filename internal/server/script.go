@@ -180,7 +180,11 @@ func List(reply []any, i int) []any {
 
 // Number returns the decimal string at reply[i], or 0 if there is none.
 func Number(reply []any, i int) int64 {
-	n, _ := strconv.ParseInt(Text(reply, i), 10, 64)
+	text := Text(reply, i)
+	if text == "" {
+		return 0 // an error would allocate
+	}
+	n, _ := strconv.ParseInt(text, 10, 64)
 	return n
 }
 

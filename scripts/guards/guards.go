@@ -27,8 +27,8 @@ var guards = []guard{
 	},
 	{
 		name: "claims", // a load stores its value though its claim is gone
-		file: "remote/settle.lua", from: "if held and string.sub(held, 1, 65) == token then",
-		to:    "if held and string.sub(held, 1, 65) == token or #what > 7 then",
+		file: "remote/settle.lua", from: "if old and string.sub(old, 1, 65) == token then",
+		to:    "if old and string.sub(old, 1, 65) == token or #what > 7 then",
 		setup: "single", faults: "delay",
 	},
 	{
