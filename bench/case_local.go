@@ -9,7 +9,8 @@ import (
 func localShared() benchmark {
 	contenders := []contender{oursShared, sturdy, handWritten, bareRistretto, bareOtter}
 	targets := []target{faster(3, named(sturdy.name)), faster(1, named(bareRistretto.name, bareOtter.name)), noAllocations}
-	return benchmark{name: "local-shared", rows: append(localRows(roles, contenders, targets...), localRows(menus, contenders, targets...)...)}
+	return benchmark{name: "local-shared", rows: append(
+		localRows(roles, append(contenders, crowded(true)), targets...), localRows(menus, contenders, targets...)...)}
 }
 
 func localPrivate() benchmark {

@@ -14,11 +14,12 @@ func redisHit() benchmark {
 }
 
 func crowdRows[V any](s shape[V]) (rows []row) {
+	stock := []contender{redisCache.stock(), doCache.stock(), autoPipelining.stock()}
 	for _, tenants := range []int{1, s.pick(1000, 100)} {
 		rows = append(rows, row{s.name + ", " + plural(tenants, "tenant"), enter(func(e *env, c contender) []figure {
 			timing, trips := redisHits(e, c, s, e.count(s.pick(15_000, 800)), e.size(tenants, min(tenants, 3)), crowd)
 			return []figure{timing.rate(), timing.allocations(), trips}
-		}, slices.Concat([]contender{ours}, everyPeer, []contender{doCache.stock(), autoPipelining.stock(), rawPipelined})...),
+		}, slices.Concat([]contender{ours}, everyPeer, stock, []contender{rawPipelined, crowded(false)})...),
 			[]target{faster(2, bestPeer)}})
 	}
 	return rows

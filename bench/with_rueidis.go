@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/rueidis"
@@ -38,11 +39,14 @@ var (
 	}}
 )
 
-// rueidisOptions asks for one connection, which makes the deepest pipelines.
+// rueidisOptions asks for the deepest pipelines: one connection, and a short wait before each flush.
 func rueidisOptions(s setup) rueidis.ClientOption {
 	o := rueidis.ClientOption{InitAddress: []string{s.addr}, ForceSingleClient: true, CacheSizeEachConn: roomyBytes}
 	if !s.stock {
 		o.PipelineMultiplex = -1
+		if s.concurrent {
+			o.MaxFlushDelay = 20 * time.Microsecond
+		}
 	}
 	return o
 }

@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"log/slog"
+	"strconv"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
@@ -13,6 +15,24 @@ var (
 	ours       = oursWith("tenantcache", false, nil)
 	oursShared = oursWith("tenantcache, Shared", true, nil)
 )
+
+// crowded is tenantcache with little memory, over half of it in use, so that it
+// also pays for admission and, if the case reads enough, for eviction.
+func crowded(shared bool) contender {
+	const budget, each = 8 << 20, 16 << 10
+	small := oursWith("", shared, func(cfg *cache.Config) { cfg.LocalBytes = budget })
+	return contender{"tenantcache, memory crowded", reference, func(e *env, s setup) node {
+		n := small.start(e, s).(*oursNode)
+		filler := define(e, n.Cache, cache.Spec[int, string]{Name: "filler", Load: func(context.Context, cache.Tenant, int) (string, error) {
+			return strings.Repeat("x", each), nil
+		}})
+		e.share(1, e.size(budget/2/each, 1), func(i int) error {
+			_, err := filler.GetOrCreate(background, cache.Tenant("filler"+strconv.Itoa(i%8)), i)
+			return err
+		})
+		return n
+	}}
+}
 
 type oursNode struct {
 	*cache.Cache
