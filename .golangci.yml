@@ -30,7 +30,7 @@ linters:
   exclusions:
     rules:
       # A deferred or final Close in a test or an example has nobody to report to.
-      - path: _test\.go$
+      - path: _test\.go$|quickstart
         linters: [errcheck]
         text: Close. is not checked
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"time"
 
@@ -126,6 +127,8 @@ func holdLoad(e *env, c *cache.Cache) {
 	}
 	e.Cleanup(func() {
 		close(release)
-		<-done
+		if err := <-done; !errors.Is(err, cache.ErrNotFound) {
+			e.Fatalf("the slow load ended with %v", err)
+		}
 	})
 }

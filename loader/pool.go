@@ -88,8 +88,8 @@ func (p *Pool) worker(fn func(context.Context)) {
 	}
 }
 
-// Close, which must be called once, fails all loads with cause, and reports whether their loaders
-// returned within d.
+// Close fails all loads with cause, and reports whether their loaders returned
+// within d. It must be called only once.
 func (p *Pool) Close(cause error, d time.Duration) bool {
 	p.mu.Lock()
 	p.cancel(cause)

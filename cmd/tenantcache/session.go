@@ -74,7 +74,7 @@ func (s *session) bus(ctx context.Context, apply func(version.Change), reset fun
 	}
 	b := invalidation.New(invalidation.Config{
 		Client: s.client, Control: s.keys.Control(), Lease: s.lease, Timeout: 3 * s.timeout, Log: ratelog.New(noLog),
-		Store: s.store, Apply:  apply, Reset: reset,
+		Store: s.store, Apply: apply, Reset: reset,
 	}, new(invalidation.Lease))
 	s.closers = append(s.closers, b.Close)
 	if err := b.Check(ctx); err != nil {

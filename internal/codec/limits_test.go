@@ -200,9 +200,9 @@ func checkSize[V any](t *testing.T, name string, v V) {
 	}
 	c := codecFor[V](t)
 	data := encode(t, c, v)
-	held := []V{decode(t, c, data)}
+	decode(t, c, data) // so that the codec has made its scratch space
 	size := float64(c.Size(data))
-	held = make([]V, 1+int(2<<20/(size+50)))
+	held := make([]V, 1+int(2<<20/(size+50)))
 	before := live()
 	for i := range held {
 		held[i] = decode(t, c, strings.Clone(data))
