@@ -90,7 +90,7 @@ func invalidateKeys() benchmark {
 			e.promise(s.stale(e, nodes, last))
 		}
 		e.await("every node to drop the entry", func() bool { return s.stale(e, nodes, last) == 0 })
-		return []figure{timing.rate()}
+		return []figure{timing.rate(), timing.redisCPU()}
 	}, ours, rawDel, redisCache, doCache, aside, sturdy, clientSide), []target{faster(0.25, named(rawDel.name))}}}}
 }
 

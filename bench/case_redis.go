@@ -18,7 +18,7 @@ func crowdRows[V any](s shape[V]) (rows []row) {
 	for _, tenants := range []int{1, s.pick(1000, 100)} {
 		rows = append(rows, row{s.name + ", " + plural(tenants, "tenant"), enter(func(e *env, c contender) []figure {
 			timing, trips := redisHits(e, c, s, e.count(s.pick(15_000, 800)), e.size(tenants, min(tenants, 3)), crowd)
-			return []figure{timing.rate(), timing.allocations(), trips}
+			return []figure{timing.rate(), timing.allocations(), trips, timing.redisCPU()}
 		}, slices.Concat([]contender{ours}, everyPeer, stock, []contender{rawPipelined, crowded(false)})...),
 			[]target{faster(2, bestPeer)}})
 	}
@@ -70,7 +70,7 @@ func loadAll[V any](e *env, t table[int64, V], list []ref[int64]) int {
 func fromRedis[V any](e *env, t table[int64, V], list []ref[int64], work func() int) (timing, figure) {
 	fetched, hits, reads := t.fetched(), e.stat("keyspace_hits"), e.stat("total_reads_processed")
 	timing := e.timed(work)
-	reads = e.stat("total_reads_processed") - reads - 1
+	reads = e.stat("total_reads_processed") - reads - 3 // for this and timed's own questions
 	fetched, hits = t.fetched()-fetched, e.stat("keyspace_hits")-hits
 	e.expect(t.source.loaded() == 0 && min(fetched, hits) >= len(list),
 		"%d Redis hits made %d loads; the contender counts %d hits, and Redis %d", len(list), t.source.loaded(), fetched, hits)
@@ -96,7 +96,7 @@ func missRows[V any](s shape[V]) (rows []row) {
 			// Another node must find the last one without loading it.
 			e.must(open(e, e.start(c, setup{remote: true}), t.source).verify(list[len(list)-1]))
 			e.expect(t.source.loaded() == len(list), "%d misses made %d loads", len(list), t.source.loaded())
-			return []figure{timing.rate(), timing.allocations()}
+			return []figure{timing.rate(), timing.allocations(), timing.redisCPU()}
 		}, slices.Concat([]contender{ours}, everyPeer, []contender{aside.stock()})...), []target{faster(2, eitherAside)}})
 	}
 	return rows

@@ -18,11 +18,13 @@ import (
 type timing struct {
 	elapsed time.Duration
 	mallocs uint64
+	redis   time.Duration // of its processor
 	ops     int
 }
 
-func (t timing) each() figure { return took("Time", t.elapsed).per(t.ops) }
-func (t timing) rate() figure { return figure{"Rate", perSecond, float64(t.ops) / t.elapsed.Seconds()} }
+func (t timing) each() figure     { return took("Time", t.elapsed).per(t.ops) }
+func (t timing) rate() figure     { return figure{"Rate", perSecond, float64(t.ops) / t.elapsed.Seconds()} }
+func (t timing) redisCPU() figure { return took("Redis CPU", t.redis).per(t.ops) }
 func (t timing) allocations() figure {
 	return figure{"Allocations", number, float64(t.mallocs)}.per(t.ops)
 }
@@ -32,6 +34,7 @@ func (e *env) timed(work func() int) timing {
 	if !e.tiny {
 		runtime.GC()
 	}
+	redis := e.redisCPU()
 	e.must(e.profile.start())
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
@@ -40,7 +43,7 @@ func (e *env) timed(work func() int) timing {
 	elapsed := time.Since(begun)
 	runtime.ReadMemStats(&after)
 	e.must(e.profile.stop())
-	return timing{elapsed, after.Mallocs - before.Mallocs, ops}
+	return timing{elapsed, after.Mallocs - before.Mallocs, e.redisCPU() - redis, ops}
 }
 
 // together runs work on that many goroutines, and gives each its number.

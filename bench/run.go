@@ -180,6 +180,18 @@ func (e *env) info(section, name string) int {
 
 func (e *env) stat(name string) int { return e.info("Stats", name) }
 
+// redisCPU returns the processor time that Redis has used.
+func (e *env) redisCPU() (total time.Duration) {
+	info, err := e.admin.InfoMap(background, "CPU").Result()
+	e.must(err)
+	for _, name := range []string{"used_cpu_sys", "used_cpu_user"} {
+		spent, err := time.ParseDuration(info["CPU"][name] + "s")
+		e.must(err)
+		total += spent
+	}
+	return total
+}
+
 func (e *env) keysInRedis() int {
 	n, err := e.admin.DBSize(background).Result()
 	e.must(err)

@@ -15,13 +15,13 @@ import (
 
 // An item is a decoded entry. Once made, only refreshAt changes.
 type item[K comparable, V any] struct {
-	local.Entry[state]
-	expires   mono.Time
 	refreshAt atomic.Int64
-	key       K
-	absent    bool
-	raw       bool // too large to encode: the loader's own value, for one caller only
-	value     V
+	local.Entry[state]
+	expires mono.Time
+	key     K
+	absent  bool
+	raw     bool // too large to encode: the loader's own value, for one caller only
+	value   V
 }
 
 // hit is the whole of a read that memory can answer. It allocates nothing.

@@ -35,9 +35,9 @@ const (
 // Basis is what an entry depends on, and the tick up to which none of that
 // has been invalidated.
 type Basis struct {
-	checked      atomic.Uint64
 	Version, Key Dep
 	Tags         []Dep
+	checked      atomic.Uint64
 }
 
 // Since sets the tick that was read before the entry's value was fetched.

@@ -29,6 +29,11 @@ const (
 // Entry is the tier's part of a cached item, which embeds it. S is what the
 // user of the tier keeps for each tenant.
 type Entry[S any] struct {
+	// Discard is when the entry is of no more use.
+	Discard mono.Time
+	Basis
+
+	// What a hit reads comes last, beside the item's own fields.
 	hash uint64
 	next atomic.Pointer[Entry[S]]
 	hits atomic.Uint32 // since the last sweep, up to firstHits
@@ -38,9 +43,6 @@ type Entry[S any] struct {
 	Item   any
 	Tenant *Tenant[S]
 	Table  *Usage
-	Basis
-	// Discard is when the entry is of no more use.
-	Discard mono.Time
 }
 
 // Usage is what a table or a tenant holds.
