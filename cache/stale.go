@@ -35,8 +35,13 @@ func (r *read[K, V]) softTimeout(ctx context.Context, wants []*want[K, V], calls
 func (r *read[K, V]) serveStale(ctx context.Context, wants []*want[K, V]) []*want[K, V] {
 	t := r.table
 	serve := func(w *want[K, V], it *item[K, V], from Source, now mono.Time) {
-		if now < it.Discard {
-			w.answer = answer[K, V]{item: it, source: from, stale: true}
+		if now >= it.Discard {
+			return
+		}
+		// A load, here or on another node, may just have stored a fresh one.
+		stale := now >= it.expires || from == FromMemory && t.inMemory(it).stale
+		w.answer = answer[K, V]{item: it, source: from, stale: stale}
+		if stale {
 			t.count(r.tenant, staleHits, 1)
 		}
 	}

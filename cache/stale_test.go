@@ -110,6 +110,23 @@ func TestSoftTimeoutWithNothingStaleWaits(t *testing.T) {
 	})
 }
 
+func TestAFreshValueThatStandsInForAFailedLoadIsNotCalledStale(t *testing.T) {
+	bothWays(t, func(t *testing.T, w *world) {
+		a, b := w.pair(func(s *fixture.Spec) { s.StaleOnError = time.Hour })
+		w.db.Fail(errDatabase)
+		stall := w.db.StallNext()
+		failing := readInBackground(a, "acme", 100)
+		<-stall.Reached
+		w.db.Fail(nil)
+		fixture.Must(t, b.Roles.Invalidate(t.Context(), "acme", 100)) // so that b loads by itself
+		b.Want("acme", 100, "admin")
+		stall.Release()
+		if got := <-failing; !got.is("admin") || got.Stale || got.Source == cache.FromLoader {
+			t.Errorf("got %+v", got)
+		}
+	})
+}
+
 func TestNothingStaleAfterAnInvalidation(t *testing.T) {
 	eachRevocation(t, func(t *testing.T, w *world, revoke func(*fixture.Node)) {
 		a, b := w.pair(staleOnError, tagByRole)
