@@ -131,7 +131,7 @@ func (p *Proxy) enforce() error {
 			_ = d.listener.Close()
 			d.listener = nil
 		case !cut && d.listener == nil:
-			listener, err := net.Listen("tcp", d.addr)
+			listener, err := listen(d.addr)
 			if err != nil {
 				return err
 			}

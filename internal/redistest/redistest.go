@@ -6,12 +6,14 @@
 package redistest
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
 	"os"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -105,6 +107,17 @@ func reserve() (addr string, release func(), err error) {
 		_ = mark.Close()
 	}
 	return "", nil, fmt.Errorf("no free port: %w", err)
+}
+
+// listen opens a reserved address. A child process that was starting when the
+// last listener closed keeps that one open until it has loaded its program.
+func listen(addr string) (net.Listener, error) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(time.Millisecond) {
+		l, err := net.Listen("tcp", addr)
+		if !errors.Is(err, syscall.EADDRINUSE) || time.Now().After(deadline) {
+			return l, err
+		}
+	}
 }
 
 func freeAddr(t TB) string {
