@@ -112,3 +112,22 @@ func TestANearDeadlineShortensTheWaitForAClaim(t *testing.T) {
 	other := s.node()
 	wantEqual(t, beginRead(within(t, 4*time.Second), t, other, 100).get(), "admin")
 }
+
+// A node that has not heard of a new version must learn of it from its claim,
+// or it would take what an older load has stored under the old one.
+func TestAWaiterTakesNothingStoredUnderAnEarlierVersion(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	holder, waiter := s.node(), s.node()
+	stall := s.db.StallNext()
+	older := beginRead(promptly(t), t, holder, 100)
+	<-stall.Reached
+	waiting := beginRead(promptly(t), t, waiter, 100)
+	redistest.Eventually(t, func() bool { return waiter.TenantStats("acme").Misses == 1 })
+
+	s.db.Set("acme", 100, "viewer")
+	fixture.Must(t, s.rdb.Incr(t.Context(), "tenant:{acme}:PermissionVersion").Err()) // a bump, not yet announced
+	stall.Release()
+	wantEqual(t, older.get(), "admin")
+	wantEqual(t, waiting.get(), "viewer")
+}
